@@ -1,0 +1,1 @@
+"""What users write against: ops, layers, models, optimizers, losses and metrics."""

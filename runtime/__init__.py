@@ -1,0 +1,1 @@
+"""When and where work runs: tensors, variables, the tape, graphs and devices."""
