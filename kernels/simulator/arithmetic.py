@@ -1,0 +1,373 @@
+"""What each instruction that maps registers to registers computes, as C expressions for one lane.
+
+The inputs are called a, b, c and d. Inputs and results are integers: floats travel as their bits.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from .errors import Unsupported
+from .opcodes import Opcode, integer_type, is_float, width
+from .program import WINDOW_BITS, WINDOWS
+
+# {n} is the width, {W} a type twice as wide, {signed} is 0 or 1, and {T} the type itself.
+INTEGER = {
+    "add": "a + b",
+    "sub": "a - b",
+    "add.sat": "(s64)a + b > 0x7fffffff ? 0x7fffffff : (s64)a + b < -0x7fffffff ? 0x80000000 : a + b",
+    "sub.sat": "(s64)a - b > 0x7fffffff ? 0x7fffffff : (s64)a - b < -0x7fffffff ? 0x80000000 : a - b",
+    "neg": "-a",
+    "abs": "a < 0 ? -a : a",
+    "min": "a < b ? a : b",
+    "max": "a > b ? a : b",
+    "sad": "c + (a < b ? b - a : a - b)",
+    "mul.lo": "a * b",
+    "mul.hi": "({W})a * b >> {n}",
+    "mul.wide": "({W})a * b",
+    "mad.lo": "a * b + c",
+    "mad.hi": "(({W})a * b >> {n}) + c",
+    "mad.wide": "({W})a * b + c",
+    "mul24.lo": "low_24(a, {signed}) * low_24(b, {signed})",
+    "mul24.hi": "low_24(a, {signed}) * low_24(b, {signed}) >> 16",
+    "mad24.lo": "low_24(a, {signed}) * low_24(b, {signed}) + c",
+    "mad24.hi": "(low_24(a, {signed}) * low_24(b, {signed}) >> 16) + c",
+    "div": "b == 0 ? -1 : {signed} && b == -1 ? -a : a / b",  # both cases would trap on the host
+    "rem": "b == 0 ? -1 : {signed} && b == -1 ? 0 : a % b",
+    "and": "a & b",
+    "or": "a | b",
+    "xor": "a ^ b",
+    "not": "~a",
+    "cnot": "a == 0",
+    "shl": "b >= {n} ? 0 : a << b",
+    "shr": "b < {n} ? a >> b : {signed} ? a >> ({n} - 1) : 0",
+    "shf.l.wrap": "((u64)b << 32 | a) << (c & 31) >> 32",
+    "shf.r.wrap": "((u64)b << 32 | a) >> (c & 31)",
+    "shf.l.clamp": "((u64)b << 32 | a) << (c > 32 ? 32 : c) >> 32",
+    "shf.r.clamp": "((u64)b << 32 | a) >> (c > 32 ? 32 : c)",
+    "popc": "__builtin_popcountll(a)",
+    "clz": "{n} - 1 - top_bit(a)",
+    "bfind": "top_bit(a < 0 ? ~a : a)",
+    "bfind.shiftamt": "a == 0 || ({signed} && a == -1) ? -1 : {n} - 1 - top_bit(a < 0 ? ~a : a)",
+    "brev": "reverse_bits(a) >> (64 - {n})",
+    "bfe": "extract_field(a, b & 255, c & 255, {n}, {signed})",
+    "bfi": "insert_field(a, b, c & 255, d & 255)",
+    "bmsk.clamp": "a > 31 ? 0 : low_bits(b) << a",
+    "bmsk.wrap": "low_bits(b & 31) << (a & 31)",
+    "prmt": "permute_bytes(a, b, c)",
+    "lop3": "lookup_bits(a, b, c, d)",
+    "selp": "c ? a : b",
+}
+# Operands whose type is not the instruction's, by position; the destination is 0.
+OPERAND_TYPES = {
+    "mul.wide": {0: "{W}"},
+    "mad.wide": {0: "{W}", 3: "{W}"},
+    "shl": {2: "u32"},
+    "shr": {2: "u32"},
+    "popc": {0: "u32"},
+    "clz": {0: "u32"},
+    "bfind": {0: "u32"},
+    "bfind.shiftamt": {0: "u32"},
+    "bfe": {2: "u32", 3: "u32"},
+    "bfi": {3: "u32", 4: "u32"},
+    "selp": {3: "pred"},
+}
+# The terms of the extended-precision instructions, before the carry. {U} is the unsigned type, {V} twice as wide.
+CARRYING = {
+    "add": "({V})({U})a + ({U})b",
+    "sub": "({V})({U})a - ({U})b",
+    "mad.lo": "({V})({U})(a * b) + ({U})c",
+    "mad.hi": "({V})({U})(({W})a * b >> {n}) + ({U})c",
+}
+# {f} is libm's suffix. Approximate instructions are computed accurately.
+FLOAT = {
+    "add": "{a} + {b}",
+    "sub": "{a} - {b}",
+    "mul": "{a} * {b}",
+    "div": "{a} / {b}",
+    "neg": "-{a}",
+    "fma": "__builtin_fma{f}({a}, {b}, {c})",
+    "mad": "__builtin_fma{f}({a}, {b}, {c})",
+    "abs": "__builtin_fabs{f}({a})",
+    "copysign": "__builtin_copysign{f}({b}, {a})",
+    "min": "({a} < {b}) | ({b} != {b}) | (({a} == {b}) & (__builtin_copysign{f}(1, {a}) < 0)) ? {a} : {b}",
+    "max": "({a} > {b}) | ({b} != {b}) | (({a} == {b}) & (__builtin_copysign{f}(1, {a}) > 0)) ? {a} : {b}",
+    "rcp": "1 / {a}",
+    "sqrt": "__builtin_sqrt{f}({a})",
+    "rsqrt": "1 / __builtin_sqrt({a})",
+    "ex2": "__builtin_exp2{f}({a})",
+    "lg2": "__builtin_log2{f}({a})",
+    "sin": "__builtin_sin{f}({a})",
+    "cos": "__builtin_cos{f}({a})",
+    "tanh": "__builtin_tanh{f}({a})",
+}
+COMPARISONS = {
+    "eq": "{a} == {b}",
+    "ne": "({a} < {b}) | ({a} > {b})",
+    "lt": "{a} < {b}",
+    "le": "{a} <= {b}",
+    "gt": "{a} > {b}",
+    "ge": "{a} >= {b}",
+    "lo": "{a} < {b}",
+    "ls": "{a} <= {b}",
+    "hi": "{a} > {b}",
+    "hs": "{a} >= {b}",
+    "equ": "!(({a} < {b}) | ({a} > {b}))",
+    "neu": "{a} != {b}",
+    "ltu": "!({a} >= {b})",
+    "leu": "!({a} > {b})",
+    "gtu": "!({a} <= {b})",
+    "geu": "!({a} < {b})",
+    "num": "({a} == {a}) & ({b} == {b})",
+    "nan": "({a} != {a}) | ({b} != {b})",
+}
+CLASSES = {
+    "finite": "__builtin_isfinite({a})",
+    "infinite": "__builtin_isinf({a}) != 0",
+    "number": "{a} == {a}",
+    "notanumber": "{a} != {a}",
+    "normal": "__builtin_isnormal({a}) || {a} == 0",  # PTX counts the zeros as normal
+    "subnormal": "__builtin_isfinite({a}) && !__builtin_isnormal({a}) && {a} != 0",
+}
+CONNECTIVES = {"and": "&", "or": "|", "xor": "^"}
+HOST_ROUNDING = {"rz": "FE_TOWARDZERO", "rm": "FE_DOWNWARD", "rp": "FE_UPWARD"}
+DIRECTIONS = {"rz": 0, "rm": -1, "rp": 1}
+TO_INTEGRAL = {"rni": "nearbyint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
+TF32_INCREMENTS = {"rna": "0x1000", "rn": "0xfff + (a >> 13 & 1)", "rz": "0"}
+SMALLEST_NORMAL = {"f32": "0x1p-126f", "bf16": "0x1p-126f", "f16": "0x1p-14f"}
+INPUT_NAMES = "abcd"
+
+
+class Form(NamedTuple):
+    inputs: tuple[str, ...]  # the PTX type of each
+    results: tuple[tuple[str, str], ...]  # the type and the expression of each output
+    rounding: str = ""  # the host's rounding mode, if it is not to nearest
+    reads_carry: bool = False  # as one more input
+    writes_carry: bool = False  # as one more output
+
+
+class Arity(NamedTuple):
+    outputs: int
+    inputs: int
+
+
+@functools.cache
+def form_of(text: str, arity: Arity) -> Form:
+    """`arity` counts the operands as written, each element of a vector being one."""
+    opcode = Opcode(text)
+    if not 1 <= arity.inputs <= len(INPUT_NAMES) or not 1 <= arity.outputs <= 4:
+        raise Unsupported("this instruction")
+    if opcode.name in _FAMILIES:
+        form = _FAMILIES[opcode.name](opcode, arity)
+    elif opcode.name in ("addc", "subc", "madc") or "cc" in opcode.modifiers:
+        form = _carrying(opcode, arity)
+    elif is_float(opcode.type) and opcode.name != "selp":
+        form = _floating(opcode, arity)
+    else:
+        form = _integer(opcode, arity)
+    opcode.finish()
+    if (len(form.results) - form.writes_carry, len(form.inputs) - form.reads_carry) != arity:
+        raise Unsupported("these operands")
+    return form
+
+
+def _look_up(table: dict[str, str], key: str) -> str:
+    if key not in table:
+        raise Unsupported("this instruction")
+    return table[key]
+
+
+def _integer_fields(type_: str) -> dict[str, object]:
+    n, sign = width(type_), integer_type(type_)[0]
+    return {"n": n, "W": f"{sign}{2 * n}", "U": f"u{n}", "V": f"u{2 * n}", "signed": int(sign == "s")}
+
+
+def _integer(opcode: Opcode, arity: Arity) -> Form:
+    key = ".".join([opcode.name, *opcode.modifiers])
+    opcode.modifiers.clear()
+    fields = _integer_fields(opcode.type)
+    exceptions = OPERAND_TYPES.get(key, {})
+    result, *inputs = (exceptions.get(i, opcode.type).format_map(fields) for i in range(1 + arity.inputs))
+    return Form(tuple(inputs), ((result, _look_up(INTEGER, key).format_map(fields)),))
+
+
+def _carrying(opcode: Opcode, arity: Arity) -> Form:
+    reads, writes, type_ = opcode.name.endswith("c"), bool(opcode.take("cc")), opcode.type
+    key = ".".join(filter(None, [opcode.name.removesuffix("c"), opcode.take("lo", "hi")]))
+    total = _look_up(CARRYING, key).format_map(_integer_fields(type_))
+    if reads:
+        total += f" {'-' if key == 'sub' else '+'} {INPUT_NAMES[arity.inputs]}"
+    results = [(type_, total), ("pred", f"({total}) >> {width(type_)}")]
+    return Form((type_,) * arity.inputs + ("pred",) * reads, tuple(results[: 1 + writes]), "", reads, writes)
+
+
+def _elements(type_: str, name: str, flush: bool = False) -> list[str]:
+    """The value of an input, or those of its two halves. 16-bit floats are widened to f32."""
+    if not is_float(type_):
+        return [name]
+    element = type_.removesuffix("x2")
+    values = [f"from_{element}({bits})" for bits in ([name, f"{name} >> 16"] if element != type_ else [name])]
+    return [_flushed(element, value) for value in values] if flush else values
+
+
+def _flushed(type_: str, value: str) -> str:
+    return f"flush_below({value}, {SMALLEST_NORMAL[type_]})" if type_ in SMALLEST_NORMAL else value
+
+
+def _packed(halves: Sequence[str]) -> str:
+    return " | ".join(f"({half}) << {16 * i}" for i, half in enumerate(halves)) if len(halves) > 1 else halves[0]
+
+
+def _round(opcode: Opcode, inputs: tuple[str, ...], type_: str, values: Sequence[str], flush: bool) -> Form:
+    """Apply .sat, .relu, .ftz and the rounding mode to the elements of a floating-point result."""
+    element = type_.removesuffix("x2")
+    mode, clamp = opcode.take("rn", "approx", "full", *DIRECTIONS), opcode.take("sat", "relu")
+    is_half = width(element) == 16
+
+    def bits(value: str) -> str:
+        if clamp == "sat":
+            value = f"({value}) > 1 ? 1 : ({value}) > 0 ? ({value}) : 0"
+        elif clamp:
+            value = f"({value}) < 0 ? 0 : ({value})"
+        value = _flushed(element, value) if flush else value
+        nearest = f"to_{element}({value})"
+        if is_half and mode in DIRECTIONS:
+            return f"redirect({nearest}, from_{element}({nearest}), {value}, {DIRECTIONS[mode]})"
+        return nearest
+
+    rounding = "" if is_half else HOST_ROUNDING.get(mode, "")
+    return Form(inputs, ((type_, _packed([bits(value) for value in values])),), rounding)
+
+
+def _floating(opcode: Opcode, arity: Arity) -> Form:
+    type_, flush = opcode.type, bool(opcode.take("ftz"))
+    template, suffix = _look_up(FLOAT, opcode.name), "" if type_ == "f64" else "f"
+    if [name for name in INPUT_NAMES if f"{{{name}}}" in template] != list(INPUT_NAMES[: arity.inputs]):
+        raise Unsupported("these operands")
+    if opcode.name in ("min", "max") and opcode.take("NaN"):
+        template = f"({COMPARISONS['nan']}) ? from_f32(0x7fffffff) : {template}"
+    if opcode.name == "fma" and "f16" in type_:  # in float32 it would round twice
+        template, suffix = f"narrow({template})", ""
+    inputs = [_elements(type_, name, flush) for name in INPUT_NAMES[: arity.inputs]]
+    values = [template.format(f=suffix, **dict(zip(INPUT_NAMES, element))) for element in zip(*inputs)]
+    return _round(opcode, (type_,) * arity.inputs, type_, values, flush)
+
+
+def _compare(opcode: Opcode, type_: str, complement: bool) -> tuple[tuple[str, ...], list[str]]:
+    """The input types, and a test for each element; or the one test and its complement."""
+    flush = bool(opcode.take("ftz"))
+    template, connective = _look_up(COMPARISONS, opcode.take(*COMPARISONS)), opcode.take(*CONNECTIVES)
+    tests = [template.format(a=a, b=b) for a, b in zip(_elements(type_, "a", flush), _elements(type_, "b", flush))]
+    if complement and len(tests) == 1:
+        tests.append(f"!({tests[0]})")
+    if connective:
+        return (type_, type_, "pred"), [f"({test}) {CONNECTIVES[connective]} c" for test in tests]
+    return (type_, type_), tests
+
+
+def _setp(opcode: Opcode, arity: Arity) -> Form:
+    inputs, tests = _compare(opcode, opcode.type, arity.outputs == 2)
+    return Form(inputs, tuple(("pred", test) for test in tests))
+
+
+def _two_types(opcode: Opcode) -> list[str]:
+    if len(opcode.types) != 2:
+        raise Unsupported("this instruction")
+    return opcode.types
+
+
+def _set(opcode: Opcode, arity: Arity) -> Form:
+    result, source = _two_types(opcode)
+    inputs, tests = _compare(opcode, source, False)
+    true = f"to_{result.removesuffix('x2')}(1)" if is_float(result) else "0xffffu" if len(tests) == 2 else "-1"
+    return Form(inputs, ((result, _packed([f"({test}) ? {true} : 0" for test in tests])),))
+
+
+def _testp(opcode: Opcode, arity: Arity) -> Form:
+    test = _look_up(CLASSES, opcode.take(*CLASSES)).format(a=_elements(opcode.type, "a")[0])
+    return Form((opcode.type,), (("pred", test),))
+
+
+def _mov(opcode: Opcode, arity: Arity) -> Form:
+    if arity == (1, 1):
+        return Form((opcode.type,), ((opcode.type, "a"),))
+    bits = width(opcode.type) // max(arity)
+    if bits not in (8, 16, 32):
+        raise Unsupported("these operands")
+    if arity.outputs > 1:
+        return Form((opcode.type,), tuple((f"u{bits}", f"a >> {i * bits}") for i in range(arity.outputs)))
+    whole = integer_type(opcode.type)
+    parts = [f"({whole}){name} << {i * bits}" for i, name in enumerate(INPUT_NAMES[: arity.inputs])]
+    return Form((f"u{bits}",) * arity.inputs, ((opcode.type, " | ".join(parts)),))
+
+
+def _cvt(opcode: Opcode, arity: Arity) -> Form:
+    result, source = _two_types(opcode)
+    flush = bool(opcode.take("ftz"))
+    if result == "tf32":
+        increment = _look_up(TF32_INCREMENTS, opcode.take(*TF32_INCREMENTS))
+        return Form((source,), ((result, f"to_tf32(from_f32(a), {increment})"),))
+    names = "ba" if result.endswith("x2") else "a"  # the first source goes to the upper half
+    values = [_elements(source, name, flush and source == "f32")[0] for name in names]
+    if integral := opcode.take(*TO_INTEGRAL):
+        values = [f"__builtin_{TO_INTEGRAL[integral]}{'' if source == 'f64' else 'f'}({value})" for value in values]
+    if not is_float(result):
+        return Form((source,), ((result, _to_integer(opcode, result, source, values[0])),))
+    if "f16" in result and (source == "f64" or not is_float(source)):
+        values = [f"narrow({value})" for value in values]
+    return _round(opcode, (source,) * len(names), result, values, flush and result == "f32")
+
+
+def _to_integer(opcode: Opcode, result: str, source: str, value: str) -> str:
+    saturate, n = opcode.take("sat"), width(result)
+    low, high = (-(2 ** (n - 1)), 2 ** (n - 1) - 1) if result.startswith("s") else (0, 2**n - 1)
+    lowest, highest = f"({result}){low % 2**64}ull", f"({result}){high}ull"
+    if is_float(source):
+        nan = f"({result}){2 ** (n - 1)}ull" if n == 64 or source == "f64" else "0"
+        clamped = f"{value} <= {low}.0f ? {lowest} : {value} >= {high + 1}.0f ? {highest} : ({result}){value}"
+        return f"{value} != {value} ? {nan} : {clamped}"
+    return f"(s128)a < {lowest} ? {lowest} : (s128)a > {highest} ? {highest} : a" if saturate else value
+
+
+def _cvta(opcode: Opcode, arity: Arity) -> Form:
+    sign, window = "-" if opcode.take("to") else "+", WINDOWS.get(opcode.take_space(), 0)
+    return Form((opcode.type,), ((opcode.type, f"a {sign} {window << WINDOW_BITS}ull" if window else "a"),))
+
+
+def _isspacep(opcode: Opcode, arity: Arity) -> Form:
+    window = WINDOWS.get(opcode.take_space())
+    test = f"== {window}" if window else f"> {max(WINDOWS.values())}"
+    return Form(("u64",), (("pred", f"a >> {WINDOW_BITS} {test}"),))
+
+
+_FAMILIES: dict[str, Callable[[Opcode, Arity], Form]] = {
+    "setp": _setp,
+    "set": _set,
+    "testp": _testp,
+    "mov": _mov,
+    "cvt": _cvt,
+    "cvta": _cvta,
+    "isspacep": _isspacep,
+}
+
+
+@functools.cache
+def function_body(form: Form, wide: tuple[bool, ...], negated: tuple[bool, ...]) -> str:
+    """C that applies a form to 32 lanes. `wide` describes the outputs, then the inputs; `negated` the inputs.
+
+    A register may be wider than the type that is read from it or written to it.
+    """
+    lanes = ["u64" if is_wide else "u32" for is_wide in wide]
+    loop = []
+    for i, (name, type_, invert) in enumerate(zip(INPUT_NAMES, form.inputs, negated), len(form.results)):
+        value = f"{'~' * invert}lanes{i}[lane]{' & 1' * (type_ == 'pred')}"
+        loop.append(f"{integer_type(type_)} {name} = {value};")
+    for i, (type_, value) in enumerate(form.results):
+        loop.append(f"lanes{i}[lane] = ({integer_type(type_)})({value}){' & 1' * (type_ == 'pred')};")
+    lines = [f"{type_}* lanes{i} = ({type_}*)(registers + operands[{i}].slot);" for i, type_ in enumerate(lanes)]
+    # Vector code may convert in several steps, which is exact only when rounding to nearest.
+    lines.append(f"fesetround({form.rounding});" if form.rounding else "#pragma omp simd")
+    lines += ["for (int lane = 0; lane < 32; lane++) {", *(f"  {line}" for line in loop), "}"]
+    if form.rounding:
+        lines.append("fesetround(FE_TONEAREST);")
+    return "".join(f"  {line}\n" for line in lines)

@@ -1,0 +1,49 @@
+// Collectives over the lanes of a member mask. Each member's first input is in Warp::offered.
+#pragma once
+#include "state.h"
+
+static void warp_sync(Step& step) {
+  if (!has_lane(step.mask, first_lane(step.members))) return;  // once for all, wherever each member is
+  Clock clock;
+  clock.reset(step.block.agent_count);
+  step.warp.clocks.release(step.members, clock);
+  step.warp.clocks.adopt(step.members, step.warp.live, clock);
+}
+
+// Inputs: value, lane or distance, clamp | segment mask << 8. Outputs: value [, whether the source was in range].
+static void shuffle(Step& step) {
+  Variant mode = step.instruction.variant;
+  const u32* selectors = step.input(1);
+  const u32* bounds = step.input(2);
+  u32* values = step.output(0);
+  for (int lane : Lanes{step.mask}) {
+    int selector = selectors[lane] & 31;
+    int segment = bounds[lane] >> 8 & 31;
+    int limit = (lane & segment) | (bounds[lane] & 31 & ~segment);
+    int source = mode == UP     ? lane - selector
+                 : mode == DOWN ? lane + selector
+                 : mode == BFLY ? lane ^ selector
+                                : (lane & segment) | (selector & ~segment);
+    bool in_range = mode == UP ? source >= limit : source <= limit;
+    if (!in_range) source = lane;
+    values[lane] = has_lane(step.members, source) ? step.warp.offered[source] : ~0u;  // undefined, so poison
+    if (step.has_output(1)) step.output(1)[lane] = in_range;
+  }
+}
+
+static void vote(Step& step) {
+  u32 ballot = lanes_true(step.warp.offered) & step.members;
+  bool all = ballot == step.members;
+  Variant mode = step.instruction.variant;
+  u32 result = mode == ALL ? all : mode == ANY ? ballot != 0 : mode == UNI ? all || !ballot : ballot;
+  fill_lanes(step.output(0), step.mask, result);
+}
+
+// Outputs: the leader's lane, whether this lane is the leader.
+static void elect(Step& step) {
+  int leader = first_lane(step.members);
+  for (int lane : Lanes{step.mask}) {
+    step.output(0)[lane] = leader;
+    step.output(1)[lane] = lane == leader;
+  }
+}

@@ -1,0 +1,74 @@
+"""A translated kernel: plain data that the disk cache keeps and the engine runs."""
+
+from typing import NamedTuple
+
+# The address space, as in native/abi.h. A generic address below FIRST_GLOBAL is (window << WINDOW_BITS) + offset.
+WINDOWS = {"shared": 1, "local": 2, "param": 3, "const": 4}
+MODULE_WINDOW = 5  # the module's own .global variables
+WINDOW_BITS = 40
+FIRST_GLOBAL = 1 << 44
+SHARED_START = 1024  # keeps shared address 0 invalid
+
+SPECIAL_REGISTERS = (
+    *(f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"),
+    "%laneid",
+    "%warpid",
+)
+
+
+class Parameter(NamedTuple):
+    offset: int
+    size: int
+    type: str  # as declared, such as "f32"; a struct is "b8"
+
+
+class Signature(NamedTuple):
+    """What a launch must respect."""
+
+    shared_end: int  # where static shared memory ends and dynamic begins
+    max_threads: int | None  # .maxntid
+    required_block: tuple[int, ...] | None  # .reqntid
+
+
+class Operand(NamedTuple):
+    """As in native/scalar.h."""
+
+    slot: int
+    wide: bool
+    negated: bool
+    window: int
+    displacement: int
+
+
+class Instruction(NamedTuple):
+    opcode: str
+    line: int
+    operation: str  # the body of a C function; or empty, and then
+    handler: str  # a name in native/engine.cpp
+    variant: str
+    outputs: list[Operand]
+    inputs: list[Operand]
+    guard: Operand | None
+    target: int
+
+
+class RegisterFile(NamedTuple):
+    """A warp's registers, in bytes: special registers, constants, variables, then temporaries."""
+
+    constants: bytes
+    constants_start: int
+    variables_start: int
+    temporaries_start: int
+    size: int
+
+
+class Program(NamedTuple):
+    name: str
+    parameters: list[Parameter]
+    signature: Signature
+    instructions: list[Instruction]
+    registers: RegisterFile
+    module_data: bytes
+    const_data: bytes
+    param_bytes: int
+    local_bytes: int

@@ -1,0 +1,61 @@
+"""What the simulator's tests share: compiling CUDA C++, a GEMM with exact answers, and planting faults."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+from cuda.pathfinder import find_nvidia_header_directory
+
+from kernelflow.kernels import nvrtc, simulator
+
+BF16 = ml_dtypes.bfloat16
+
+
+@dataclasses.dataclass(frozen=True)
+class Launch:
+    ptx: str
+    grid: int | Sequence[int]
+    block: int | Sequence[int]
+    args: Sequence
+    shared_mem: int = 0
+    name: str | None = None
+
+    def run(self, reverse=False):
+        options = dict(name=self.name, shared_mem=self.shared_mem, reverse=reverse)
+        return simulator.run(self.ptx, self.grid, self.block, self.args, **options)
+
+
+def cuda_source(name):
+    return (Path(__file__).parent / "cuda_sources" / name).read_text()
+
+
+@functools.cache
+def compile_cuda(source, *options):
+    """PTX for sm_90a. It has been through the assembler too, so it is valid."""
+    includes = [f"-I{find_nvidia_header_directory(name)}" for name in ("cudart", "cccl")]
+    return nvrtc.compile_source(source, "sm_90a", options=[*includes, *options]).ptx
+
+
+def planted(text, old, new):
+    assert old in text
+    return text.replace(old, new)
+
+
+def gemm_problem(m, n, k, dtype=BF16, out=np.float32):
+    """a, b, an output full of NaN, and a @ b. Sums of small integers are exact, so results must match bit for bit."""
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-8, 9, (m, k)).astype(np.float32), rng.integers(-8, 9, (k, n)).astype(np.float32)
+    return a.astype(dtype), b.astype(dtype), np.full((m, n), np.nan, out), (a @ b).astype(out)
+
+
+def hopper_gemm(shape=(136, 200, 456), groups=2, edit=("", "")):
+    """The launch, output and expected output of hopper_gemm.cu, after replacing edit[0] with edit[1] in it."""
+    side = 64 * groups
+    ptx = compile_cuda(planted(cuda_source("hopper_gemm.cu"), *edit), f"-DGROUPS={groups}", f"-DBN={side}")
+    a, b, c, expected = gemm_problem(*shape)
+    maps = simulator.TensorMap(a[None], (1, side, 64), 128), simulator.TensorMap(b[None], (1, 64, 64), 128)
+    grid = [-(-size // side) for size in shape[:2]]
+    return Launch(ptx, grid, 128 * groups + 32, [*maps, c, *np.int32(shape)], 3 * 256 * side + 1024), c, expected
