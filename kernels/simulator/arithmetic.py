@@ -135,6 +135,7 @@ DIRECTIONS = {"rz": 0, "rm": -1, "rp": 1}
 TO_INTEGRAL = {"rni": "nearbyint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 TF32_INCREMENTS = {"rna": "0x1000", "rn": "0xfff + (a >> 13 & 1)", "rz": "0"}
 SMALLEST_NORMAL = {"f32": "0x1p-126f", "bf16": "0x1p-126f", "f16": "0x1p-14f"}
+LARGEST = {"bf16": "0x1.fep127f", "f16": "0x1.ffcp15f"}
 INPUT_NAMES = "abcd"
 
 
@@ -313,8 +314,12 @@ def _cvt(opcode: Opcode, arity: Arity) -> Form:
         values = [f"__builtin_{TO_INTEGRAL[integral]}{'' if source == 'f64' else 'f'}({value})" for value in values]
     if not is_float(result):
         return Form((source,), ((result, _to_integer(opcode, result, source, values[0])),))
-    if "f16" in result and (source == "f64" or not is_float(source)):
+    if "f16" in result and source in ("f64", "s32", "u32"):
         values = [f"narrow({value})" for value in values]
+    elif "f16" in result and width(source) == 64:
+        values = [f"narrow_integer({value})" for value in values]
+    if result.removesuffix("x2") in LARGEST and opcode.take("satfinite"):
+        values = [f"limit_magnitude({value}, {LARGEST[result.removesuffix('x2')]})" for value in values]
     return _round(opcode, (source,) * len(names), result, values, flush and result == "f32")
 
 

@@ -13,6 +13,7 @@ SPECIAL_REGISTERS = (
     *(f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"),
     "%laneid",
     "%warpid",
+    *(f"%lanemask_{relation}" for relation in ("eq", "lt", "le", "gt", "ge")),
 )
 
 

@@ -14,7 +14,16 @@ from .. import cache
 
 PACKAGE = Path(__file__).parent
 NATIVE = PACKAGE / "native"
-_FLAGS = "-shared -fPIC -pipe -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math -fopenmp-simd".split()
+_FLAGS = [
+    "-shared",
+    "-fPIC",
+    "-pipe",
+    "-fwrapv",
+    "-fno-strict-aliasing",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fopenmp-simd",
+]
 
 
 @functools.cache
@@ -45,7 +54,7 @@ def load_library(name: str, compiler: str, file_name: str, source: str, options:
             )
         (folder / file_name).write_text(source)
         command = [compiler, *flags, f"-I{NATIVE}", file_name, "-o", "library.so", "-lm"]
-        result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
         if result.returncode:
             raise RuntimeError(f"{compiler} could not build the simulator's {file_name}:\n{result.stderr[-4000:]}")
 

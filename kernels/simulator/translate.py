@@ -217,7 +217,8 @@ class _Lowering:
 
     def atomic(self, opcode: Opcode) -> list[Draft]:
         operation, type_, has_output = opcode.take(*_ATOMICS), opcode.type, opcode.name == "atom"
-        if not operation or width(type_) < 32 or "f16" in type_ or (is_float(type_) and operation != "add"):
+        opcode.take("noftz")
+        if not operation or (is_float(type_) and operation != "add") or type_ in ("u8", "s8", "b8", "s16"):
             raise Unsupported("this atomic")
         address, *sources = self.expect(2 + has_output + (operation == "cas"))[has_output:]
         inputs = [self.address(address, self.memory_space(opcode))]

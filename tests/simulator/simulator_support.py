@@ -24,7 +24,7 @@ class Launch:
     name: str | None = None
 
     def run(self, reverse=False):
-        options = dict(name=self.name, shared_mem=self.shared_mem, reverse=reverse)
+        options = {"name": self.name, "shared_mem": self.shared_mem, "reverse": reverse}
         return simulator.run(self.ptx, self.grid, self.block, self.args, **options)
 
 

@@ -9,12 +9,12 @@ constexpr u64 FIRST_GLOBAL = 1ull << 44;
 constexpr u32 SHARED_START = 1024;
 
 // The register file starts with these, in the order of SPECIAL_REGISTERS in program.py.
-enum Special { TID = 0, NTID = 3, CTAID = 6, NCTAID = 9, LANEID = 12, WARPID = 13 };
+enum Special { TID = 0, NTID = 3, CTAID = 6, NCTAID = 9, LANEID = 12, WARPID = 13, LANEMASKS = 14 };
 
 // The modifier that picks one behaviour of a handler, named as in PTX.
 #define EACH_VARIANT(X)                                                                                           \
   X(NONE) X(SYNC) X(ARRIVE) X(EXPECT_TX) X(UP) X(DOWN) X(BFLY) X(IDX) X(ALL) X(ANY) X(UNI) X(BALLOT) X(TRANS)     \
-  X(BF16) X(F16) X(TF32) X(ADD) X(MIN) X(MAX) X(AND) X(OR) X(XOR) X(INC) X(DEC) X(EXCH) X(CAS)
+  X(BF16) X(F16) X(TF32) X(ADD) X(MIN) X(MAX) X(AND) X(OR) X(XOR) X(INC) X(DEC) X(EXCH) X(CAS) X(POPC)
 #define ENUMERATOR(name) name,
 enum Variant : u32 { EACH_VARIANT(ENUMERATOR) };
 

@@ -2,37 +2,55 @@
 #pragma once
 #include "addresses.h"
 #include "races.h"
+#include "warp.h"
 
-static void open_if_full(Block& block, Barrier& barrier) {
-  if (!barrier.arrived || barrier.arrived < (barrier.expected ? barrier.expected : block.live_threads)) return;
-  barrier.arrived = 0;
-  for (u32 i = 0; i < block.warp_count; i++) {
-    Warp& warp = block.warps[i];
-    if (barrier.waiting[i]) warp.clocks.adopt(barrier.waiting[i], warp.live, barrier.clock);
-    warp.ready |= barrier.waiting[i];
+// Gives the lanes that wait at a bar.red its result.
+static void deliver_votes(Warp& warp, const Barrier& barrier) {
+  for (u32 rest = barrier.waiting[warp.index]; rest;) {
+    Step step = stopped_step(warp, rest);
+    rest &= ~step.mask;
+    if (!step.has_output(0)) continue;
+    Variant mode = step.instruction.variant;
+    u32 result = mode == AND ? barrier.votes == barrier.arrived : mode == OR ? barrier.votes != 0 : barrier.votes;
+    fill_lanes(step.output(0), step.mask, result);
   }
 }
 
-// Inputs: barrier number [, thread count].
+static void open_if_full(Block& block, Barrier& barrier) {
+  if (!barrier.arrived || barrier.arrived < (barrier.expected ? barrier.expected : block.live_threads)) return;
+  for (u32 i = 0; i < block.warp_count; i++) {
+    Warp& warp = block.warps[i];
+    if (barrier.waiting[i]) warp.clocks.adopt(barrier.waiting[i], warp.live, barrier.clock);
+    deliver_votes(warp, barrier);
+    warp.ready |= barrier.waiting[i];
+  }
+  barrier.arrived = 0;
+}
+
+// Inputs: barrier number [, thread count]. Of bar.red, which has an output: barrier number, predicate.
 static void barrier(Step& step) {
+  bool reduces = step.has_output(0);
+  bool has_count = step.has_input(1) && !reduces;
   for (u32 rest = step.mask; rest;) {
     int lane = first_lane(rest);
     u32 number = step.input(0)[lane];
-    u32 expected = step.has_input(1) ? step.input(1)[lane] : 0;
+    u32 expected = has_count ? step.input(1)[lane] : 0;
     u32 arriving = rest & lanes_equal(step.input(0), number);
-    if (step.has_input(1)) arriving &= lanes_equal(step.input(1), expected);
+    if (has_count) arriving &= lanes_equal(step.input(1), expected);
     rest &= ~arriving;
     if (number >= BARRIER_COUNT) step.fail(lane, "barrier: a block has barriers 0 to 15, but this is %u", number);
     Barrier& barrier = step.block.barriers[number];
     if (!barrier.arrived) {
       barrier.expected = expected;
+      barrier.votes = 0;
       barrier.clock.reset(step.block.agent_count);
       memset(barrier.waiting, 0, sizeof barrier.waiting);
     }
     if (barrier.expected != expected) step.fail(lane, "barrier: threads disagree on the count");
     barrier.arrived += lane_count(arriving);
+    if (reduces) barrier.votes += lane_count(arriving & step.warp.holds(step.input_operand(1)));
     step.warp.clocks.release(arriving, barrier.clock);
-    if (step.instruction.variant == SYNC) {
+    if (step.instruction.variant != ARRIVE) {
       barrier.waiting[step.warp.index] |= arriving;
       step.warp.ready &= ~arriving;
     }

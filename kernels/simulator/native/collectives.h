@@ -1,6 +1,6 @@
 // Collectives over the lanes of a member mask. Each member's first input is in Warp::offered.
 #pragma once
-#include "state.h"
+#include "loads.h"
 
 static void warp_sync(Step& step) {
   if (!has_lane(step.mask, first_lane(step.members))) return;  // once for all, wherever each member is
@@ -37,6 +37,20 @@ static void vote(Step& step) {
   Variant mode = step.instruction.variant;
   u32 result = mode == ALL ? all : mode == ANY ? ballot != 0 : mode == UNI ? all || !ballot : ballot;
   fill_lanes(step.output(0), step.mask, result);
+}
+
+template <class T>
+static void warp_reduce(Step& step) {
+  const u32* values = step.warp.offered;
+  T result = values[first_lane(step.members)];
+  for (int lane : Lanes{step.members & (step.members - 1)}) {
+    result = combine<T>(step.instruction.variant, result, values[lane], 0);
+  }
+  fill_lanes<u32>(step.output(0), step.mask, result);
+}
+
+static void active_mask(Step& step) {
+  fill_lanes(step.output(0), step.mask, step.mask);
 }
 
 // Outputs: the leader's lane, whether this lane is the leader.

@@ -1,4 +1,4 @@
-// The engine's entry points, and the table of handlers that translate.py refers to by name.
+// The engine's entry points, and the table of handlers that Python refers to by name.
 #include "collectives.h"
 #include "grid.h"
 #include "loads.h"
@@ -32,10 +32,15 @@ static const Handler HANDLERS[] = {
     UNSIGNED(load_parameter),
     SIGNED(load_parameter),
     UNSIGNED(store),
+    TYPED(atomic, u16),
     TYPED(atomic, u32),
     TYPED(atomic, s32),
     TYPED(atomic, u64),
     TYPED(atomic, s64),
+    {"atomic_f16", atomic<u16, add_halves<from_f16, to_f16>>, THREAD},
+    {"atomic_f16x2", atomic<u32, add_halves<from_f16, to_f16>>, THREAD},
+    {"atomic_bf16", atomic<u16, add_halves<from_bf16, to_bf16>>, THREAD},
+    {"atomic_bf16x2", atomic<u32, add_halves<from_bf16, to_bf16>>, THREAD},
     {"atomic_f32", atomic<f32, add_f32>, THREAD},
     {"atomic_f64", atomic<f64, add_f64>, THREAD},
 
@@ -50,6 +55,9 @@ static const Handler HANDLERS[] = {
     HANDLER(shuffle, MASKED),
     HANDLER(vote, MASKED),
     HANDLER(elect, MASKED),
+    {"warp_reduce_u32", warp_reduce<u32>, MASKED},
+    {"warp_reduce_s32", warp_reduce<s32>, MASKED},
+    HANDLER(active_mask, THREAD),
 
     HANDLER(cp_async, THREAD),
     HANDLER(cp_async_commit, THREAD),

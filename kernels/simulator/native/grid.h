@@ -35,6 +35,9 @@ static void prepare_block(Block& block, Grid& grid) {
     }
     for (u32 lane = 0; lane < 32; lane++) {
       special_register(warp, LANEID)[lane] = lane;
+      u32 self = 1u << lane, below = self - 1;
+      u32 masks[] = {self, below, below | self, ~(below | self), ~below};
+      for (int j = 0; j < 5; j++) special_register(warp, LANEMASKS + j)[lane] = masks[j];
       for (int axis = 0; axis < 3; axis++) special_register(warp, TID + axis)[lane] = tid[axis];
       for (int axis = 0; axis < 3 && ++tid[axis] == launch.block[axis]; axis++) tid[axis] = 0;
     }

@@ -101,6 +101,12 @@ static u64 add_f64(Variant, u64 old, u64 operand, u64) {
   return to_f64(from_f64(old) + from_f64(operand));
 }
 
+// Adds pairs of 16-bit floats. Of a single one, the upper half is never stored.
+template <auto widen, auto round>
+static u64 add_halves(Variant, u64 old, u64 operand, u64) {
+  return round(widen(old) + widen(operand)) | round(widen(old >> 16) + widen(operand >> 16)) << 16;
+}
+
 static void apply_atomic(Step& step, u32 size, u64 (*update)(Variant, u64, u64, u64)) {
   u8* hosts[32];
   locate_lanes(step, size, READ, hosts);

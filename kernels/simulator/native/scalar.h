@@ -71,6 +71,12 @@ INLINE f32 narrow(f64 value) {
   return from_f32(truncated | (nearest != value));
 }
 
+// The same for an integer, which may have more bits than a double holds.
+INLINE f32 narrow_integer(s128 value) {
+  int is_exact = value < (s128)1 << 53 && -value < (s128)1 << 53;
+  return narrow(is_exact ? value : (value & ~0x7ff) | (value & 0x7ff ? 0x800 : 0));
+}
+
 // Turns the nearest 16-bit float into the one toward zero (direction 0), -infinity (-1) or +infinity (+1).
 INLINE u32 redirect(u32 bits, f32 nearest, f32 exact, int direction) {
   int outward = exact < 0 ? direction < 0 : direction > 0;
@@ -84,6 +90,10 @@ INLINE u32 to_tf32(f32 value, u32 increment) {
 
 INLINE f32 flush_below(f32 value, f32 smallest_normal) {
   return __builtin_fabsf(value) < smallest_normal ? __builtin_copysignf(0, value) : value;
+}
+
+INLINE f32 limit_magnitude(f32 value, f32 largest) {
+  return __builtin_fabsf(value) > largest ? __builtin_copysignf(largest, value) : value;
 }
 
 INLINE u64 low_bits(u32 count) {

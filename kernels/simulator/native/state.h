@@ -107,6 +107,7 @@ struct Warp {
 struct Barrier {
   u32 arrived;
   u32 expected;  // 0 stands for every thread that has not exited
+  u32 votes;     // how many threads came to a bar.red with a true predicate
   u32 waiting[MAX_WARPS];
   Clock clock;
 };

@@ -35,7 +35,7 @@ __device__ void wait(u64* barrier, u32 parity) {
 
 __device__ void tma_load(u32 to, const TensorMap* map, int column, int row, u64* barrier) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];"
+      "cp.async.bulk.tensor.3d.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];"
       ::"r"(to), "l"(map), "r"(column), "r"(row), "r"(0), "r"(shared_address(barrier)) : "memory");
 }
 
