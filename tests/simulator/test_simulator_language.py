@@ -50,16 +50,20 @@ BODIES = {
     "unsigned warp maximum": ("y = __reduce_max_sync(~0u, 30u - t % 32);", -1),
     "active mask": ("if (t % 32 < 5) y = __activemask();", 31 * (LANE < 5)),
     "lane masks": (
-        'asm("mov.u32 %0, %%lanemask_lt;" : "=r"(y)); int above; asm("mov.u32 %0, %%lanemask_ge;" : "=r"(above));'
-        "y = __popc(y) + 100 * __popc(above);",
+        (
+            'asm("mov.u32 %0, %%lanemask_lt;" : "=r"(y)); int above; asm("mov.u32 %0, %%lanemask_ge;" : "=r"(above));'
+            "y = __popc(y) + 100 * __popc(above);"
+        ),
         LANE + 100 * (32 - LANE),
     ),
     "block count": ("y = __syncthreads_count(v > 0) + __syncthreads_count(t < 3);", (X > 0).sum() + 3),
     "block and, or": ("y = 2 * __syncthreads_or(t == 40) + __syncthreads_and(t != 40) + __syncthreads_and(1);", 3),
     "warp barrier": ("__shared__ int s[64]; s[t] = v; __syncwarp(); y = s[t ^ 7];", X[T ^ 7]),
     "named barrier": (
-        '__shared__ int s[32]; if (t < 32) { s[t] = v; asm volatile("bar.arrive 1, 64;" ::: "memory"); }'
-        'else { asm volatile("bar.sync 1, 64;" ::: "memory"); y = s[t - 32]; }',
+        (
+            '__shared__ int s[32]; if (t < 32) { s[t] = v; asm volatile("bar.arrive 1, 64;" ::: "memory"); }'
+            'else { asm volatile("bar.sync 1, 64;" ::: "memory"); y = s[t - 32]; }'
+        ),
         np.concatenate([np.zeros(32), X[:32]]),
     ),
     "barrier after an exit": ("if (t >= 40) return; __syncthreads(); y = v;", X * (T < 40)),
