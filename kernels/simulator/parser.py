@@ -129,7 +129,7 @@ class _Parser:
         if largest := _sides("maxntid", header["directives"]):
             entry.max_threads = math.prod(largest)
         for match in _MODULE_VARIABLE.finditer(self.text):
-            if not self.is_in_function(match.start()):
+            if not self.is_in_function(match.start()) and self.is_used(match[0]):
                 self.declare(match[0], self.module_scope)
         scope = self.module_scope.new_child()
         for declaration in re.findall(r"\.param[^,)]*", header["parameters"] or ""):
@@ -145,6 +145,11 @@ class _Parser:
 
     def is_in_function(self, position: int) -> bool:
         return self.text.count("{", 0, position) > self.text.count("}", 0, position)
+
+    def is_used(self, declaration: str) -> bool:
+        """NVRTC emits every constexpr as a variable. Keeping those would make nearly every kernel stateful."""
+        match = _VARIABLE.search(declaration)
+        return not match or len(re.findall(rf"{re.escape(match['name'])}(?![\w$])", self.text)) > 1
 
     def declare(self, text: str, scope: Scope, space: str | None = None) -> Variable:
         match = _VARIABLE.search(text)

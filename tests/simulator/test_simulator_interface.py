@@ -74,6 +74,12 @@ def test_module_variables_last_as_long_as_a_kernel_but_not_across_runs():
     assert out[0] == 2
 
 
+def test_unused_module_variables_are_no_state():
+    ptx = compile_cuda("constexpr int SIZE = 4; __global__ void k(int* out) { *out = SIZE; }")
+    assert "SIZE" in ptx
+    assert not Kernel(ptx).has_state
+
+
 def test_host_threads_may_launch_at_once():
     ptx, arrays = compile_cuda(FILL), np.zeros((8, 64), np.float32)
     with ThreadPoolExecutor(4) as pool:
