@@ -1,1 +1,91 @@
-"""kernelflow."""
+"""TensorFlow's programming model and a Keras frontend, on hand-written CUDA kernels."""
+
+import sys as _sys
+from types import ModuleType as _ModuleType
+
+from . import frontend as keras
+from .frontend.tf import arrays as _arrays
+from .frontend.tf import config, math, nn, random
+from .frontend.tf.arrays import *  # noqa: F403
+from .frontend.tf.math import (
+    abs,
+    add,
+    add_n,
+    argmax,
+    argmin,
+    cos,
+    divide,
+    equal,
+    exp,
+    floor,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    matmul,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    not_equal,
+    pow,
+    reduce_all,
+    reduce_any,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_sum,
+    round,
+    sigmoid,
+    sign,
+    sin,
+    sqrt,
+    square,
+    subtract,
+    tanh,
+)
+from .runtime import errors, nest
+from .runtime.context import executing_eagerly, init_scope
+from .runtime.devices import async_wait, device
+from .runtime.dtypes import DTYPES as _DTYPES
+from .runtime.dtypes import DType, as_dtype
+from .runtime.graph.function import function
+from .runtime.tape import GradientTape
+from .runtime.tensor import Tensor, TensorShape
+from .runtime.variable import Variable
+
+__version__ = "0.1.0"
+
+bool, int8, int16, int32, int64 = (_DTYPES[name] for name in ("bool", "int8", "int16", "int32", "int64"))
+uint8, uint16, uint32, uint64 = (_DTYPES[name] for name in ("uint8", "uint16", "uint32", "uint64"))
+float16, bfloat16, float32, float64 = (_DTYPES[name] for name in ("float16", "bfloat16", "float32", "float64"))
+newaxis = None
+
+# fmt: off
+__all__ = [
+    "DType", "GradientTape", "Tensor", "TensorShape", "Variable",
+    "as_dtype", "async_wait", "device", "executing_eagerly", "function", "init_scope", "newaxis",
+    "config", "errors", "keras", "math", "nest", "nn", "random",
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+    "float16", "bfloat16", "float32", "float64",
+    "abs", "add", "add_n", "argmax", "argmin", "cos", "divide", "equal", "exp", "floor", "greater", "greater_equal",
+    "less", "less_equal", "logical_and", "logical_not", "logical_or", "matmul", "maximum", "minimum", "multiply",
+    "negative", "not_equal", "pow", "reduce_all", "reduce_any", "reduce_max", "reduce_mean", "reduce_min",
+    "reduce_sum", "round", "sigmoid", "sign", "sin", "sqrt", "square", "subtract", "tanh",
+]
+# fmt: on
+__all__ += _arrays.__all__
+
+
+def _make_importable(name: str, module: _ModuleType) -> None:
+    """So that `from kernelflow.keras.layers import Dense` finds the very module that the attribute is."""
+    _sys.modules.setdefault(name, module)
+    for member in module.__all__:
+        if isinstance(inner := getattr(module, member), _ModuleType):
+            _make_importable(f"{name}.{member}", inner)
+
+
+_make_importable(__name__, _sys.modules[__name__])

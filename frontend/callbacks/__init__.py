@@ -1,0 +1,5 @@
+"""Hooks into fit, evaluate and predict."""
+
+from .callback import Callback, History
+
+__all__ = ["Callback", "History"]

@@ -1,0 +1,87 @@
+"""The hooks, and the list that calls them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ...runtime.errors import InvalidArgumentError
+
+Logs = dict[str, Any] | None
+
+
+class Callback:
+    """Override any hook. One that runs after each batch gets the logs as numbers, so it makes each step wait."""
+
+    model: Any = None
+    params: dict[str, Any]
+
+    def set_model(self, model: Any) -> None:
+        self.model = model
+
+    def set_params(self, params: dict[str, Any]) -> None:
+        self.params = params
+
+    def on_train_begin(self, logs: Logs = None) -> None: ...
+    def on_train_end(self, logs: Logs = None) -> None: ...
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None: ...
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None: ...
+    def on_batch_begin(self, batch: int, logs: Logs = None) -> None: ...
+    def on_batch_end(self, batch: int, logs: Logs = None) -> None: ...
+    def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None: ...
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None: ...
+    def on_test_begin(self, logs: Logs = None) -> None: ...
+    def on_test_end(self, logs: Logs = None) -> None: ...
+    def on_test_batch_begin(self, batch: int, logs: Logs = None) -> None: ...
+    def on_test_batch_end(self, batch: int, logs: Logs = None) -> None: ...
+    def on_predict_begin(self, logs: Logs = None) -> None: ...
+    def on_predict_end(self, logs: Logs = None) -> None: ...
+    def on_predict_batch_begin(self, batch: int, logs: Logs = None) -> None: ...
+    def on_predict_batch_end(self, batch: int, logs: Logs = None) -> None: ...
+
+
+class History(Callback):
+    """What `fit` returns: `history` has each figure's value for every epoch."""
+
+    def __init__(self) -> None:
+        self.epoch: list[int] = []
+        self.history: dict[str, list[Any]] = {}
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        self.epoch.append(epoch)
+        for name, value in (logs or {}).items():
+            self.history.setdefault(name, []).append(value)
+
+
+def as_numbers(logs: Mapping[str, Any]) -> dict[str, Any]:
+    """Waits for the device."""
+    arrays = {name: np.asarray(value) for name, value in logs.items()}
+    return {name: array if array.ndim else float(array) for name, array in arrays.items()}
+
+
+class CallbackList:
+    def __init__(self, callbacks: Iterable[Callback] | Callback | None, model: Any, **params: Any) -> None:
+        self._callbacks = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or [])
+        for callback in self._callbacks:
+            if not isinstance(callback, Callback):
+                raise InvalidArgumentError(f"`callbacks` must hold instances of Callback, but has {callback!r}.")
+            callback.set_model(model)
+            callback.set_params(params)
+
+    def __iter__(self) -> Iterator[Callback]:
+        return iter(self._callbacks)
+
+    def call(self, hook: str, *position: int, logs: Logs = None) -> None:
+        for method in self._overriding(hook):
+            method(*position, {} if logs is None else logs)
+
+    def end_batch(self, mode: str, batch: int, pending: Mapping[str, Any]) -> None:
+        if any(self._overriding(hook := f"on_{mode}_batch_end")):
+            self.call(hook, batch, logs=as_numbers(pending))
+
+    def _overriding(self, hook: str) -> Iterator[Any]:
+        for callback in self._callbacks:
+            for name in dict.fromkeys([hook, hook.replace("train_batch", "batch")]):
+                if getattr(method := getattr(callback, name), "__func__", None) is not getattr(Callback, name):
+                    yield method
+                    break

@@ -1,0 +1,1 @@
+"""Getting users' data into batches."""

@@ -1,0 +1,52 @@
+"""Which dtypes layers keep their weights in, and compute in."""
+
+from typing import Any
+
+from ..runtime.dtypes import DTYPES, as_dtype
+from ..runtime.errors import InvalidArgumentError, UnimplementedError
+
+__all__ = ["DTypePolicy", "Policy", "dtype_policy", "global_policy", "set_dtype_policy", "set_global_policy"]
+
+
+class DTypePolicy:
+    """A dtype's name, or "mixed_bfloat16": float32 weights, cast to bfloat16 where they are used."""
+
+    def __init__(self, name: Any) -> None:
+        name = name if isinstance(name, str) else as_dtype(name)
+        if name == "mixed_float16":
+            raise UnimplementedError('"mixed_float16" needs loss scaling, which is missing. Use "mixed_bfloat16".')
+        if name != "mixed_bfloat16" and name not in DTYPES:
+            raise InvalidArgumentError(f'A dtype policy is "mixed_bfloat16" or a dtype\'s name, but got {name!r}.')
+        self.name = str(name)
+        self.compute_dtype = as_dtype(name.removeprefix("mixed_"))
+        self.variable_dtype = as_dtype("float32" if name.startswith("mixed_") else name)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, DTypePolicy) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return f'<DTypePolicy "{self.name}">'
+
+
+_global = DTypePolicy("float32")
+
+
+def as_policy(policy: Any) -> DTypePolicy:
+    """None means the global one."""
+    return _global if policy is None else policy if isinstance(policy, DTypePolicy) else DTypePolicy(policy)
+
+
+def global_policy() -> DTypePolicy:
+    return _global
+
+
+def set_global_policy(policy: Any) -> None:
+    """For the layers made from now on."""
+    global _global
+    _global = as_policy(policy or "float32")
+
+
+Policy, dtype_policy, set_dtype_policy = DTypePolicy, global_policy, set_global_policy

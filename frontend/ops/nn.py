@@ -1,0 +1,87 @@
+"""The ops that neural networks add to NumPy's."""
+
+import math
+from typing import Any
+
+from ...runtime import primitives as p
+from ...runtime.convert import convert
+from ...runtime.tensor import Tensor
+from ..arguments import require_channels_last
+from ..symbolic import recorded
+from ..tf import arrays
+from .promotion import promote
+
+__all__ = ["average_pool", "conv", "gelu", "log_softmax", "max_pool", "one_hot", "relu", "sigmoid", "softmax"]
+
+
+def _floats(x: Any) -> Tensor:
+    return convert(promote(x, floating=True)[0])
+
+
+@recorded
+def relu(x: Any) -> Tensor:
+    return p.relu(x)
+
+
+@recorded
+def sigmoid(x: Any) -> Tensor:
+    return p.sigmoid(_floats(x))
+
+
+@recorded
+def gelu(x: Any, approximate: bool = True) -> Tensor:
+    given = _floats(x)
+    x = p.cast(given, "float32") if given.dtype.size == 2 else given  # 1 + erf cancels on the negative side
+    curve = p.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)) if approximate else p.erf(x / math.sqrt(2))
+    return p.cast(0.5 * x * (1 + curve), given.dtype)
+
+
+@recorded
+def softmax(x: Any, axis: int = -1) -> Tensor:
+    return p.softmax(_floats(x), axis)
+
+
+@recorded
+def log_softmax(x: Any, axis: int = -1) -> Tensor:
+    return p.softmax(_floats(x), axis, log=True)
+
+
+def dense_cross_entropy(weights: Tensor, log_probabilities: Tensor, axis: int) -> Tensor:
+    """A class of weight 0 adds nothing, even if it is masked with a logit of minus infinity."""
+    is_masked = (weights == 0) & (log_probabilities == -math.inf)
+    return -p.reduce("sum", weights * p.where(is_masked, 0, log_probabilities), axis)
+
+
+@recorded
+def one_hot(x: Any, num_classes: int, axis: int = -1, dtype: Any = None) -> Tensor:
+    return arrays.one_hot(x, num_classes, axis=axis, dtype=dtype)
+
+
+@recorded
+def conv(
+    inputs: Any,
+    kernel: Any,
+    strides: Any = 1,
+    padding: str = "valid",
+    data_format: str | None = None,
+    dilation_rate: Any = 1,
+) -> Tensor:
+    require_channels_last("conv", data_format)
+    inputs, kernel = promote(inputs, kernel, floating=True)
+    return p.conv2d(inputs, kernel, strides, padding, dilation_rate)
+
+
+@recorded
+def max_pool(
+    inputs: Any, pool_size: Any, strides: Any = None, padding: str = "valid", data_format: str | None = None
+) -> Tensor:
+    require_channels_last("max_pool", data_format)
+    return p.max_pool2d(_floats(inputs), pool_size, pool_size if strides is None else strides, padding)
+
+
+@recorded
+def average_pool(
+    inputs: Any, pool_size: Any, strides: Any = None, padding: str = "valid", data_format: str | None = None
+) -> Tensor:
+    require_channels_last("average_pool", data_format)
+    return p.avg_pool2d(_floats(inputs), pool_size, pool_size if strides is None else strides, padding)

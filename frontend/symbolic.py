@@ -1,0 +1,102 @@
+"""What `keras.Input` gives: a symbolic array that records the layers and ops applied to it."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from ..runtime import nest
+from ..runtime.context import scope
+from ..runtime.dtypes import as_dtype
+from ..runtime.graph.graph import Graph
+from ..runtime.operators import Operators
+from ..runtime.tensor import Spec, Value
+
+PartialShape = tuple[int | None, ...]
+
+_STAND_INS = (240, 480)  # for an unknown side: long enough for a deep stack of windows, and with many divisors
+_order = itertools.count()
+
+
+class KerasTensor(Operators["KerasTensor"]):
+    """A shape, in which None is any length, and a dtype. It has no value."""
+
+    def __init__(self, shape: PartialShape, dtype: Any = "float32", name: str | None = None) -> None:
+        self.shape, self.dtype, self.name = tuple(shape), as_dtype(dtype), name
+        self.call: Call | None = None  # that made it
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def _operate(self, op: str, *operands: Any) -> "KerasTensor":
+        from . import ops
+
+        result: KerasTensor = getattr(ops, op)(*operands)
+        return result
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError(
+            f"{self!r} is symbolic and has no value. Apply layers and `keras.ops` to it, "
+            "and put any other code in the `call` of a Layer."
+        )
+
+    __array__ = __bool__ = __iter__ = __float__ = numpy = _refuse
+
+    def __repr__(self) -> str:
+        return f"<KerasTensor shape={self.shape} dtype={self.dtype.name}>"
+
+
+@dataclasses.dataclass(eq=False)
+class Call:
+    """One use of a layer or an op on symbolic arguments."""
+
+    operation: Callable[..., Any]
+    arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    outputs: Any
+    order: int = dataclasses.field(default_factory=lambda: next(_order))
+
+    def __post_init__(self) -> None:
+        self.arguments = nest.map_structure(lambda leaf: leaf, self.arguments)  # the caller may reuse its lists
+        for output in symbolic_leaves(self.outputs):
+            output.call = self
+
+
+def symbolic_leaves(structure: Any) -> list[KerasTensor]:
+    return [leaf for leaf in nest.flatten(structure) if isinstance(leaf, KerasTensor)]
+
+
+def infer_outputs(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Trace at two sizes of the unknown sides; a side of a result that differs between them is unknown too."""
+
+    def trace(side: int) -> Any:
+        graph = Graph()
+
+        def stand_in(leaf: Any) -> Any:
+            if not isinstance(leaf, KerasTensor):
+                return leaf
+            return graph.placeholder(Spec(tuple(side if n is None else n for n in leaf.shape), leaf.dtype))
+
+        with scope(graph=graph, tapes=(), pending=None):
+            traced_args, traced_kwargs = nest.map_structure(stand_in, (args, kwargs))
+            return function(*traced_args, **traced_kwargs)
+
+    def merge(first: Any, second: Any) -> Any:
+        if not isinstance(first, Value):
+            return first
+        return KerasTensor(tuple(a if a == b else None for a, b in zip(first.shape, second.shape)), first.dtype)
+
+    return nest.map_structure(merge, *map(trace, _STAND_INS))
+
+
+def recorded(op: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets an op take symbolic arguments."""
+
+    @functools.wraps(op)
+    def run_or_record(*args: Any, **kwargs: Any) -> Any:
+        if not symbolic_leaves([*args, *kwargs.values()]):
+            return op(*args, **kwargs)
+        return Call(run_or_record, (args, kwargs), infer_outputs(op, args, kwargs)).outputs
+
+    return run_or_record

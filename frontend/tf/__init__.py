@@ -1,0 +1,1 @@
+"""TensorFlow's spellings of the primitives. None promotes dtypes. `name` is only ever a label, and has no effect."""

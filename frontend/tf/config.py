@@ -1,0 +1,47 @@
+"""Devices and process-wide switches."""
+
+import sys
+from typing import NamedTuple
+
+from ...runtime.devices import gpu_count
+from ...runtime.settings import settings
+
+__all__ = [
+    "PhysicalDevice",
+    "enable_tensor_float_32_execution",
+    "get_soft_device_placement",
+    "list_physical_devices",
+    "set_soft_device_placement",
+    "tensor_float_32_execution_enabled",
+]
+
+experimental = sys.modules[__name__]  # where TensorFlow keeps some of these names
+
+
+class PhysicalDevice(NamedTuple):
+    name: str
+    device_type: str
+
+
+def list_physical_devices(device_type: str | None = None) -> list[PhysicalDevice]:
+    kinds = [kind for kind in ("CPU", "GPU") if device_type is None or device_type.upper() == kind]
+    counts = {kind: 1 if kind == "CPU" else gpu_count() for kind in kinds}
+    return [PhysicalDevice(f"/physical_device:{kind}:{n}", kind) for kind in kinds for n in range(counts[kind])]
+
+
+def set_soft_device_placement(enabled: bool) -> None:
+    """On, the default, a device that this machine lacks is replaced, with one warning. Off, naming it is an error."""
+    settings.soft_placement = bool(enabled)
+
+
+def get_soft_device_placement() -> bool:
+    return settings.soft_placement
+
+
+def enable_tensor_float_32_execution(enabled: bool) -> None:
+    """On, the default, float32 products and convolutions on a GPU use the tensor cores, at 11 bits of precision."""
+    settings.tf32 = bool(enabled)
+
+
+def tensor_float_32_execution_enabled() -> bool:
+    return settings.tf32

@@ -1,0 +1,5 @@
+"""Matrix products."""
+
+from .plan import matmul
+
+__all__ = ["matmul"]

@@ -1,0 +1,69 @@
+"""Chooses a product's kernel, tile and split of K: a pure function of its sizes and the target."""
+
+from typing import NamedTuple
+
+from ..dtypes import ELEMENTS
+from ..operand import ceil_div
+from ..target import Target
+
+_FEWEST_STEPS = 8  # of a split, or adding up the partial results costs more than the split gains
+_MOST_PADDING = 1.35  # the area a larger tile may cover, over what the smallest would
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    stages: int = 0
+    warps: tuple[int, int] = (0, 0)
+
+    @property
+    def shared_bytes(self) -> int:
+        """The ring of stages, with room to align it."""
+        return self.stages * (self.rows + self.columns) * 128 + 1024 if self.stages else 0
+
+
+# Largest first.
+TILES = {
+    "wgmma": (Tile(128, 256, 4), Tile(128, 128, 6), Tile(64, 64, 4)),
+    "mma": (Tile(128, 128, 3, (2, 4)), Tile(128, 64, 3, (2, 2)), Tile(64, 64, 3, (2, 2))),
+    "plain": (Tile(64, 64),),
+}
+
+
+class Tiling(NamedTuple):
+    kernel: str
+    tile: Tile
+    down: int
+    across: int
+    steps: int
+    steps_per_split: int
+
+    @property
+    def splits(self) -> int:
+        return ceil_div(self.steps, self.steps_per_split)
+
+
+def choose_kernel(dtype: str, target: Target, *, tf32: bool, by_tma: bool) -> str:
+    if dtype in ("bfloat16", "float16"):
+        return "wgmma" if target.has_wgmma and by_tma else "mma"
+    return "mma" if dtype == "float32" and tf32 else "plain"
+
+
+def choose_tiling(kernel: str, dtype: str, batches: int, m: int, n: int, k: int, target: Target) -> Tiling:
+    """The largest tile that wastes little and keeps most multiprocessors busy, with K split if need be."""
+    steps = ceil_div(k, 16 if kernel == "plain" else 128 // ELEMENTS[dtype].size)
+
+    def tiling(tile: Tile) -> Tiling:
+        down, across = ceil_div(m, tile.rows), ceil_div(n, tile.columns)
+        splits = max(1, min(target.multiprocessors // (batches * down * across), steps // _FEWEST_STEPS))
+        return Tiling(kernel, tile, down, across, steps, ceil_div(steps, splits))
+
+    def area(choice: Tiling) -> int:
+        return choice.down * choice.tile.rows * choice.across * choice.tile.columns
+
+    *larger, smallest = map(tiling, TILES[kernel])
+    for choice in larger:
+        busy = 4 * batches * choice.down * choice.across * choice.splits >= 3 * target.multiprocessors
+        if busy and area(choice) <= _MOST_PADDING * area(smallest):
+            return choice
+    return smallest

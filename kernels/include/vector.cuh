@@ -1,0 +1,40 @@
+// N neighbouring elements, moved in accesses of up to 16 bytes.
+#pragma once
+#include "types.cuh"
+
+template <typename T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
+  T lane[N];
+  DEVICE T& operator[](int i) { return lane[i]; }
+  DEVICE const T& operator[](int i) const { return lane[i]; }
+};
+
+// Copying as words keeps the compiler from splitting an access into its elements.
+template <int Bytes> struct WordOf { using Type = uint4; };
+template <> struct WordOf<8> { using Type = uint2; };
+template <> struct WordOf<4> { using Type = u32; };
+template <> struct WordOf<2> { using Type = u16; };
+template <> struct WordOf<1> { using Type = u8; };
+
+template <typename T, int N> union Words {
+  using Word = typename WordOf<sizeof(T) * N>::Type;
+  static constexpr int COUNT = sizeof(T) * N / sizeof(Word);
+  Word word[COUNT];
+  T lane[N];
+};
+
+// `from` and `to` must be aligned as a Vector<T, N> is.
+template <int N, typename T> DEVICE Vector<Wide<T>, N> load_vector(const T* from) {
+  using Raw = Words<T, N>;
+  Raw raw;
+  UNROLL for (int i = 0; i < Raw::COUNT; i++) raw.word[i] = reinterpret_cast<const typename Raw::Word*>(from)[i];
+  Vector<Wide<T>, N> values;
+  UNROLL for (int i = 0; i < N; i++) values[i] = widen(raw.lane[i]);
+  return values;
+}
+
+template <typename T, typename From, int N> DEVICE void store_vector(T* to, const Vector<From, N>& values) {
+  using Raw = Words<T, N>;
+  Raw raw;
+  UNROLL for (int i = 0; i < N; i++) raw.lane[i] = narrow<T>(values[i]);
+  UNROLL for (int i = 0; i < Raw::COUNT; i++) reinterpret_cast<typename Raw::Word*>(to)[i] = raw.word[i];
+}

@@ -1,0 +1,55 @@
+// A warpgroup's asynchronous product: d (64 x N) += a (64 x 16) b (16 x N), with a and b in shared memory.
+// With g = lane / 4 and q = lane % 4, d[i] is row 16 warp + g + 8 (i / 2 % 2), column 8 (i / 4) + 2q + i % 2.
+#pragma once
+#include "types.cuh"
+
+// Describes a tile of 128-byte rows under the 128-byte swizzle. A row runs along K if the tile is K-major.
+// Otherwise it runs along M or N, and each further 64 of those lie `box_bytes` on.
+DEVICE u64 tile_descriptor(u32 address, u32 box_bytes) {
+  constexpr u64 EIGHT_ROWS = 1024, SWIZZLE_128 = 1;
+  return (address & 0x3ffff) >> 4 | u64(box_bytes >> 4) << 16 | EIGHT_ROWS >> 4 << 32 | SWIZZLE_128 << 62;
+}
+
+DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int Pending> DEVICE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
+}
+
+// Stops the compiler from moving a use of the accumulators across a fence or a wait.
+template <int Count> DEVICE void pin(float (&d)[Count]) {
+  UNROLL for (int i = 0; i < Count; i++) asm volatile("" : "+f"(d[i])::"memory");
+}
+
+#define NAMES_32 \
+  "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15" \
+  ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define NAMES_64 NAMES_32 \
+  ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
+  ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define NAMES_128 NAMES_64 \
+  ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79" \
+  ",%80,%81,%82,%83,%84,%85,%86,%87,%88,%89,%90,%91,%92,%93,%94,%95" \
+  ",%96,%97,%98,%99,%100,%101,%102,%103,%104,%105,%106,%107,%108,%109,%110,%111" \
+  ",%112,%113,%114,%115,%116,%117,%118,%119,%120,%121,%122,%123,%124,%125,%126,%127"
+#define BIND_4(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3])
+#define BIND_16(i) BIND_4(i), BIND_4(i + 4), BIND_4(i + 8), BIND_4(i + 12)
+#define BIND_32(i) BIND_16(i), BIND_16(i + 16)
+#define BIND_64(i) BIND_32(i), BIND_32(i + 32)
+#define BIND_128(i) BIND_64(i), BIND_64(i + 64)
+#define WGMMA(type, n, count, flag, descriptors, majors)                                                  \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, " flag ", 0;\n"                                        \
+               "wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." type "." type " {" NAMES_##count "}, "   \
+               descriptors ", add, 1, 1, " majors "; }"                                                   \
+               : BIND_##count(0) : "r"(u32(accumulate)), "l"(a), "l"(b), "n"(int(!AKMajor)), "n"(int(!BKMajor)))
+#define WGMMA_OF_ANY_WIDTH(type)                                                     \
+  if constexpr (Count == 32) WGMMA(type, 64, 32, "%32", "%33, %34", "%35, %36");     \
+  if constexpr (Count == 64) WGMMA(type, 128, 64, "%64", "%65, %66", "%67, %68");    \
+  if constexpr (Count == 128) WGMMA(type, 256, 128, "%128", "%129, %130", "%131, %132")
+
+template <typename T, bool AKMajor, bool BKMajor, int Count>
+DEVICE void wgmma(float (&d)[Count], u64 a, u64 b, bool accumulate) {
+  static_assert(is_half<T> && (Count == 32 || Count == 64 || Count == 128));
+  if constexpr (same<T, bf16>) { WGMMA_OF_ANY_WIDTH("bf16"); }
+  else { WGMMA_OF_ANY_WIDTH("f16"); }
+}

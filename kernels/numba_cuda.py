@@ -1,0 +1,55 @@
+"""Numba CUDA kernels to PTX and a cubin. Needs no driver."""
+
+import contextlib
+import importlib
+import threading
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .nvrtc import Compiled
+
+_compiling = threading.Lock()
+
+
+def compile_kernel(module: str, name: str, signature: Sequence[str], arch: str) -> Compiled:
+    capability = divmod(int(arch.removeprefix("sm_").removesuffix("a")), 10)
+    with _compiling, _row_stack():
+        from numba import cuda
+
+        types = [getattr(cuda.types, parameter.rstrip("*")) for parameter in signature]
+        types = [cuda.types.CPointer(t) if parameter.endswith("*") else t for t, parameter in zip(types, signature)]
+        kernel = getattr(importlib.import_module(module, __package__), name)
+        ptx, _ = cuda.compile_ptx(kernel, tuple(types), cc=capability)
+    return _assemble(ptx, arch)
+
+
+@contextlib.contextmanager
+def _row_stack() -> Iterator[None]:
+    """numba-cuda looks up np.row_stack when it first compiles, and NumPy 2.5 has dropped that name."""
+    names = vars(np)
+    missing = "row_stack" not in names
+    names.setdefault("row_stack", np.vstack)
+    try:
+        yield
+    finally:
+        if missing:
+            del names["row_stack"]
+
+
+def _assemble(ptx: str, arch: str) -> Compiled:
+    from cuda.bindings import nvjitlink
+
+    options = [f"-arch={arch}", "-no-cache", "-Xptxas=-v", "-verbose"]
+    linker = nvjitlink.create(len(options), options)
+    try:
+        text = ptx.encode()
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, text, len(text), "kernel.ptx")
+        nvjitlink.complete(linker)
+        cubin = bytearray(nvjitlink.get_linked_cubin_size(linker))
+        nvjitlink.get_linked_cubin(linker, cubin)
+        log = bytearray(nvjitlink.get_info_log_size(linker))
+        nvjitlink.get_info_log(linker, log)
+    finally:
+        nvjitlink.destroy(linker)
+    return Compiled(ptx, bytes(cubin), log.rstrip(b"\0").decode())

@@ -1,0 +1,5 @@
+"""Sums, means, maxima and minima over any axes."""
+
+from .plan import reduce, row_groups
+
+__all__ = ["reduce", "row_groups"]

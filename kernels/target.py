@@ -1,0 +1,35 @@
+"""What a plan is made for."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    capability: int  # 90 for an H100; 0 for the host
+    multiprocessors: int
+    shared_bytes: int  # the most that one block may use
+    portable: bool = False  # keep to the mma.sync kernels, even on Hopper
+
+    @property
+    def is_host(self) -> bool:
+        return not self.capability
+
+    @property
+    def arch(self) -> str:
+        return "sm_90a" if self.capability == 90 else f"sm_{self.capability}"
+
+    @property
+    def has_wgmma(self) -> bool:
+        return self.capability == 90 and not self.portable
+
+
+HOST = Target(0, 1, 0)
+OLDEST_CAPABILITY = 80
+
+# One card of each architecture that the tests compile for: A100, RTX 3090, H100 and RTX 5090.
+KNOWN_TARGETS = {
+    "sm_80": Target(80, 108, 166_912),
+    "sm_86": Target(86, 82, 101_376),
+    "sm_90": Target(90, 132, 232_448),
+    "sm_120": Target(120, 170, 101_376),
+}

@@ -1,0 +1,60 @@
+"""What the calling thread is in the middle of."""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from types import FrameType
+
+    from .devices.device import Device
+    from .dtypes import DType
+    from .graph.graph import Graph
+    from .tape import GradientTape
+    from .tensor import EagerTensor
+    from .variable import Variable
+
+
+class _State(threading.local):
+    device: "Device | None" = None  # the innermost device scope
+    graph: "Graph | None" = None  # being traced
+    tapes: "tuple[GradientTape, ...]" = ()  # recording
+    pending: "dict[Variable, EagerTensor] | None" = None  # writes held back until an eager step ends
+    autocast: "DType | None" = None  # what a layer's float weights are cast to as they enter an op
+
+
+state = _State()
+
+
+@contextlib.contextmanager
+def scope(**changes: Any) -> Iterator[None]:
+    before = {name: getattr(state, name) for name in changes}
+    vars(state).update(changes)
+    try:
+        yield
+    finally:
+        vars(state).update(before)
+
+
+def init_scope() -> contextlib.AbstractContextManager[None]:
+    """Run eagerly and at once, even while tracing: outside any graph, tape or step."""
+    return scope(graph=None, tapes=(), pending=None, autocast=None)
+
+
+def executing_eagerly() -> bool:
+    return state.graph is None
+
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_NOT_THE_USERS = (os.path.join(_PACKAGE, "runtime", ""), os.path.join(_PACKAGE, "frontend", ""), contextlib.__file__)
+
+
+def user_line() -> str:
+    """The innermost caller outside kernelflow, as "file:line"."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

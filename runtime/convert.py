@@ -1,0 +1,106 @@
+"""From what users pass to tensors."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from ..kernels.dtypes import Array
+from . import dtypes, nest
+from .devices import current_device
+from .dtypes import DTYPES, DType, as_dtype
+from .errors import DTypeError, ShapeError
+from .tensor import EagerTensor, Tensor, Value
+from .variable import Variable
+
+_RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
+
+
+def convert(value: Any, dtype: Any = None, op: str = "convert_to_tensor") -> Tensor:
+    """Python floats become float32 and ints int32. `dtype` may round host data, but never changes a tensor's."""
+    wanted = None if dtype is None else as_dtype(dtype)
+    if isinstance(value, Variable):
+        value = value.read_value() if value.operand_dtype is value.dtype else _autocast(value)
+    if isinstance(value, Tensor):
+        if wanted not in (None, value.dtype):
+            raise DTypeError(f"{op}: expected a {wanted} tensor, but got {value.dtype}. Convert it with `cast`.")
+        return value
+    if isinstance(value, list | tuple) and (inner := _first_value(value)) is not None:
+        from .primitives import stack
+
+        return stack([convert(item, wanted or inner.operand_dtype, op) for item in value], 0)
+    return EagerTensor.from_array(to_array(value, wanted, op), current_device())
+
+
+def _autocast(variable: Variable) -> Tensor:
+    from .primitives import cast
+
+    return cast(variable.read_value(), variable.operand_dtype)
+
+
+def _first_value(items: list[Any] | tuple[Any, ...]) -> Value | None:
+    return next((leaf for leaf in nest.flatten(items) if isinstance(leaf, Value)), None)
+
+
+def to_array(value: Any, dtype: DType | None, op: str) -> Array:
+    """Host data as an array of a dtype that tensors have. Refuses to drop a fraction or wrap an integer."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ShapeError(f"{op}: expected rows of equal length, but {error}") from None
+    if array.dtype == object and array.ndim:  # as a data frame with mixed columns gives
+        with contextlib.suppress(ValueError):
+            array = np.array(array.tolist())
+    if array.dtype.kind in "OSUMmc":
+        example = repr(array.flat[0] if array.size else value)[:60]
+        raise DTypeError(f"{op}: expected real numbers or bools, but got {array.dtype.name} data such as {example}.")
+    found = dtypes.of_array(array)
+    if dtype is None:
+        is_python = isinstance(value, bool | int | float | list | tuple | range) and not isinstance(value, np.generic)
+        dtype = _python_default(array, found) if is_python else found
+    if dtype is not found and array.size and not dtype.is_floating:
+        _check_exact(array, found, dtype, op)
+    with np.errstate(over="ignore"):
+        return array.astype(dtype.dtype, copy=False)
+
+
+def _python_default(array: Array, found: DType) -> DType:
+    if found == "int64" and _fits(array, DTYPES["int32"]):
+        return DTYPES["int32"]
+    return DTYPES["float32"] if found == "float64" else found
+
+
+def _fits(array: Array, dtype: DType) -> bool:
+    limits = np.iinfo(dtype.dtype)
+    return not array.size or bool(limits.min <= int(array.min()) and int(array.max()) <= limits.max)
+
+
+def _check_exact(array: Array, found: DType, dtype: DType, op: str) -> None:
+    if _RANK[found.kind] > _RANK[dtype.kind]:
+        raise DTypeError(f"{op}: expected {dtype} values, but got {array.flat[0]}. Convert one side with `cast`.")
+    if not _fits(array, dtype):
+        raise DTypeError(f"{op}: expected values that fit {dtype}, but got {array.min()} to {array.max()}.")
+
+
+def common_dtype(op: str, *values: Any) -> DType:
+    """The tensors' one dtype. With no tensor, the first array's; with no array, the widest kind of Python number's."""
+    found = [value.operand_dtype for value in values if isinstance(value, Value)]
+    if len(set(found)) > 1:
+        names = " and ".join(dict.fromkeys(found))
+        raise DTypeError(f"{op}: operands must have one dtype, but got {names}. Convert one with `cast`.")
+    if found:
+        return found[0]
+    arrays = [value for value in values if isinstance(value, np.ndarray | np.generic)]
+    found = [dtype_of(value, op) for value in arrays[:1] or values]
+    return max(found, key=lambda dtype: (_RANK[dtype.kind], dtype.size))
+
+
+def dtype_of(value: Any, op: str) -> DType:
+    """The dtype that `convert` would give."""
+    inner = _first_value(value) if isinstance(value, list | tuple) else value
+    return inner.operand_dtype if isinstance(inner, Value) else dtypes.of_array(to_array(value, None, op))
+
+
+def convert_alike(op: str, *values: Any) -> list[Tensor]:
+    dtype = common_dtype(op, *values)
+    return [convert(value, dtype, op) for value in values]

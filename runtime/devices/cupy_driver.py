@@ -1,0 +1,138 @@
+"""The seam on a real GPU, through CuPy."""
+
+import ctypes
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+
+from ...kernels.dtypes import Array
+from ...kernels.launch import Dimensions, Span
+from ...kernels.programs import Binary
+from ...kernels.target import Target
+from .driver import Block, CapturedGraph, Event, Function, Stream
+
+_NOT_READY = 600  # cudaErrorNotReady
+_SPIN_SECONDS, _NAP_SECONDS = 2e-3, 1e-4
+_TENSOR_MAP_TYPES = {"float16": 6, "float32": 7, "bfloat16": 9}
+_NO_INTERLEAVE, _SWIZZLE_128, _PROMOTE_128, _FILL_ZERO = 0, 3, 2, 0
+
+
+class CupyDriver:
+    """The current device belongs to the thread and to its other libraries, so each call sets it and puts it back."""
+
+    is_simulated = False
+
+    def __init__(self, index: int) -> None:
+        self._index = index
+        with self._current() as device:
+            self.name: str = runtime.getDeviceProperties(index)["name"].decode()
+            limits = device.attributes
+            shape = limits["MultiProcessorCount"], limits["MaxSharedMemoryPerBlockOptin"]
+            self.target = Target(int(device.compute_capability), *shape)
+            self._pool = cupy.cuda.MemoryPool()
+            self._pinned_pool = cupy.cuda.PinnedMemoryPool()
+            runtime.free(0)  # makes the context, so that a busy or broken card fails here
+
+    def _current(self) -> Any:
+        return cupy.cuda.Device(self._index)
+
+    def allocate(self, stream: Stream, nbytes: int) -> Block:
+        with self._current(), stream:  # the pool keeps a free list for each stream
+            block: Block = self._pool.malloc(nbytes)
+            return block
+
+    def allocate_pinned(self, nbytes: int) -> Array:
+        with self._current():
+            return np.frombuffer(self._pinned_pool.malloc(nbytes), np.uint8, nbytes)
+
+    def upload(self, stream: Stream, address: int, pinned: Array) -> None:
+        self.copy(stream, address, pinned.ctypes.data, pinned.nbytes)
+
+    def download(self, stream: Stream, pinned: Array, address: int) -> None:
+        self.copy(stream, pinned.ctypes.data, address, pinned.nbytes)
+
+    def copy(self, stream: Stream, address: int, source: int, nbytes: int) -> None:
+        with self._current():
+            runtime.memcpyAsync(address, source, nbytes, runtime.memcpyDefault, stream.ptr)
+
+    def zero(self, stream: Stream, address: int, nbytes: int) -> None:
+        with self._current():
+            runtime.memsetAsync(address, 0, nbytes, stream.ptr)
+
+    def load(self, binary: Binary, shared_bytes: int) -> Function:
+        with self._current():
+            kernel = cupy.RawModule(path=str(binary.cubin)).get_function(binary.entry)
+            if shared_bytes:
+                kernel.max_dynamic_shared_size_bytes = shared_bytes
+            return kernel
+
+    def tensor_map(
+        self, address: int, dtype: str, dims: Sequence[int], strides: Sequence[int], box: Sequence[int]
+    ) -> bytes:
+        # Called through ctypes because the map must be aligned to 64 bytes, and cuda-bindings aligns its own to 16.
+        room, rank = np.zeros(256, np.uint8), len(dims)
+        encoded = room[-room.ctypes.data % 128 :][:128]
+        longs, words = ctypes.c_uint64 * rank, ctypes.c_uint32 * rank
+        with self._current():
+            runtime.setDevice(self._index)  # binds the context to a thread that has made no CUDA call yet
+            status = ctypes.CDLL("libcuda.so.1").cuTensorMapEncodeTiled(
+                *(ctypes.c_void_p(encoded.ctypes.data), _TENSOR_MAP_TYPES[dtype], rank, ctypes.c_void_p(address)),
+                *(longs(*dims), longs(*strides), words(*box), words(*[1] * rank)),
+                *(_NO_INTERLEAVE, _SWIZZLE_128, _PROMOTE_128, _FILL_ZERO),
+            )
+        if status:
+            raise RuntimeError(f"The driver refused a tensor map of {dims}, {strides}, {box}: CUDA error {status}.")
+        return encoded.tobytes()
+
+    def launch(
+        self,
+        stream: Stream,
+        function: Function,
+        grid: Dimensions,
+        block: Dimensions,
+        shared_bytes: int,
+        parameters: Sequence[bytes],
+        spans: Iterable[Span],
+    ) -> None:
+        by_value = tuple(np.frombuffer(data, f"V{len(data)}") for data in parameters)  # CuPy's form for a struct
+        with self._current():
+            function(grid, block, by_value, shared_mem=shared_bytes, stream=stream)
+
+    def create_stream(self) -> Stream:
+        with self._current():
+            return cupy.cuda.Stream(non_blocking=True)
+
+    def record(self, stream: Stream) -> Event:
+        with self._current():
+            return stream.record(cupy.cuda.Event(disable_timing=True))
+
+    def wait_event(self, stream: Stream, event: Event) -> None:
+        with self._current():
+            stream.wait_event(event)
+
+    def wait(self, event: Event) -> None:
+        # Event.synchronize ignores Ctrl-C, and Event.done turns a fault into False for ever.
+        spin_until = time.monotonic() + _SPIN_SECONDS
+        with self._current():
+            while (status := runtime.eventQuery(event.ptr)) == _NOT_READY:
+                if time.monotonic() > spin_until:
+                    time.sleep(_NAP_SECONDS)
+        if status:
+            raise runtime.CUDARuntimeError(status)
+
+    def capture(self, stream: Stream, submit: Callable[[], None]) -> CapturedGraph:
+        with self._current():
+            stream.begin_capture()
+            try:
+                submit()
+            finally:  # even a ruined capture must be ended
+                graph = stream.end_capture()
+            return graph
+
+    def replay(self, stream: Stream, graph: CapturedGraph) -> None:
+        with self._current():
+            graph.launch(stream=stream)

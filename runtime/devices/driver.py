@@ -1,0 +1,74 @@
+"""The seam to the hardware. Everything above it is the same code on a real GPU and on a simulated one."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
+
+from ...kernels.dtypes import Array
+from ...kernels.launch import Dimensions, Span
+from ...kernels.programs import Binary
+from ...kernels.target import Target
+
+Stream = Event = Function = CapturedGraph = Any  # handles that only their driver looks into
+
+
+class Block(Protocol):
+    """Device memory, aligned to 256 bytes. Once dropped, it is reused only behind the work already on its stream."""
+
+    @property
+    def ptr(self) -> int: ...
+
+
+class Driver(Protocol):
+    """One GPU. A call that takes a stream only queues work. Running out of memory raises MemoryError."""
+
+    name: str
+    target: Target
+    is_simulated: bool
+
+    def allocate(self, stream: Stream, nbytes: int) -> Block: ...
+
+    def allocate_pinned(self, nbytes: int) -> Array:
+        """Host bytes for copies. The caller holds them, unchanged, until the copy is known to be done."""
+
+    def upload(self, stream: Stream, address: int, pinned: Array) -> None: ...
+
+    def download(self, stream: Stream, pinned: Array, address: int) -> None: ...
+
+    def copy(self, stream: Stream, address: int, source: int, nbytes: int) -> None: ...
+
+    def zero(self, stream: Stream, address: int, nbytes: int) -> None: ...
+
+    def load(self, binary: Binary, shared_bytes: int) -> Function:
+        """`shared_bytes` is the most dynamic shared memory that its launches will ask for."""
+
+    def tensor_map(
+        self, address: int, dtype: str, dims: Sequence[int], strides: Sequence[int], box: Sequence[int]
+    ) -> bytes:
+        """A tiled map with the 128-byte swizzle. Innermost first; `strides` are bytes, and skip the innermost."""
+
+    def launch(
+        self,
+        stream: Stream,
+        function: Function,
+        grid: Dimensions,
+        block: Dimensions,
+        shared_bytes: int,
+        parameters: Sequence[bytes],
+        spans: Iterable[Span],
+    ) -> None:
+        """`spans` is all the memory that it may touch, for a driver that can check."""
+
+    def create_stream(self) -> Stream: ...
+
+    def record(self, stream: Stream) -> Event: ...
+
+    def wait_event(self, stream: Stream, event: Event) -> None:
+        """Make the stream's later work wait."""
+
+    def wait(self, event: Event) -> None:
+        """Make the host wait, in a way that Ctrl-C interrupts. Raises if the device has faulted."""
+
+    def capture(self, stream: Stream, submit: Callable[[], None]) -> CapturedGraph:
+        """Record the launches and device copies that `submit` queues on the stream, without running them."""
+
+    def replay(self, stream: Stream, graph: CapturedGraph) -> None: ...

@@ -1,0 +1,206 @@
+"""The seam on the simulator. It is as hostile as hardware is allowed to be, so that CI finds what a GPU would.
+
+Work runs only when the host waits for it. Fresh memory is poisoned, and freed memory faults. Two streams that touch
+the same bytes with no event between them fault. Capture refuses what CUDA's does.
+"""
+
+import collections
+import functools
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kernels.dtypes import ELEMENTS, Array
+from ...kernels.launch import Dimensions, Span
+from ...kernels.programs import Binary
+from ...kernels.simulator import Counters, Fault, tensor_map
+from ...kernels.simulator.kernel import Kernel
+from ...kernels.simulator.memory import POISON, Memory
+from ...kernels.target import KNOWN_TARGETS
+from ..execution.interrupts import uninterrupted
+
+_CARDS = {"sm_80": "A100", "sm_86": "RTX 3090", "sm_90": "H100", "sm_120": "RTX 5090"}
+_Clock = dict["Stream", int]  # how much of each stream's work is known to come before
+
+
+class _Work(NamedTuple):
+    run: Callable[[], object]
+    spans: Sequence[Span] = ()
+
+
+class Stream:
+    def __init__(self) -> None:
+        self.queue: collections.deque[tuple[_Work, _Clock]] = collections.deque()
+        self.clock: _Clock = {self: 0}
+        self.finished = 0
+        self.captured: list[_Work] | None = None
+
+
+class _Block:
+    def __init__(self, ptr: int, on_drop: Callable[[int], None]) -> None:
+        self.ptr, self._on_drop = ptr, on_drop
+
+    def __del__(self) -> None:
+        self._on_drop(self.ptr)
+
+
+class SimulatedDriver:
+    is_simulated = True
+
+    def __init__(self, arch: str) -> None:
+        self.name, self.target = f"simulated {_CARDS[arch]}", KNOWN_TARGETS[arch]
+        self.counters = Counters()  # of every launch that has run
+        self.launches = self.replays = 0  # submitted one by one, and as graphs
+        self._memory = Memory()
+        self._lock = threading.RLock()
+        self._dropped: collections.deque[tuple[Stream, int]] = collections.deque()  # finalizers take no lock
+        self._accesses: dict[int, dict[Stream, dict[Span, int]]] = {}  # by allocation: when each was last made
+        self._host_clock: _Clock = {}
+
+    def allocate(self, stream: Stream, nbytes: int) -> _Block:
+        return _Block(self._memory.allocate(nbytes), lambda address: self._dropped.append((stream, address)))
+
+    def allocate_pinned(self, nbytes: int) -> Array:
+        return np.full(nbytes, POISON, np.uint8)
+
+    def upload(self, stream: Stream, address: int, pinned: Array) -> None:
+        _refuse_in_capture(stream, "copy from the host")
+        span = address, pinned.size, True
+        self._queue(stream, _Work(lambda: np.copyto(self._memory.view(address, pinned.size), pinned), [span]))
+
+    def download(self, stream: Stream, pinned: Array, address: int) -> None:
+        _refuse_in_capture(stream, "copy to the host")
+        span = address, pinned.size, False
+        self._queue(stream, _Work(lambda: np.copyto(pinned, self._memory.view(address, pinned.size)), [span]))
+
+    def copy(self, stream: Stream, address: int, source: int, nbytes: int) -> None:
+        view, spans = self._memory.view, [(address, nbytes, True), (source, nbytes, False)]
+        self._queue(stream, _Work(lambda: np.copyto(view(address, nbytes), view(source, nbytes)), spans))
+
+    def zero(self, stream: Stream, address: int, nbytes: int) -> None:
+        self._queue(stream, _Work(lambda: self._memory.view(address, nbytes).fill(0), [(address, nbytes, True)]))
+
+    def load(self, binary: Binary, shared_bytes: int) -> tuple[Kernel, int]:
+        if shared_bytes > self.target.shared_bytes:
+            raise Fault(f"{binary.entry} wants {shared_bytes} bytes of shared memory, more than a {self.name} has.")
+        return _kernel(binary.ptx, binary.entry), shared_bytes
+
+    def tensor_map(
+        self, address: int, dtype: str, dims: Sequence[int], strides: Sequence[int], box: Sequence[int]
+    ) -> bytes:
+        return tensor_map.encode(address, ELEMENTS[dtype].size, dims, strides, box, 128)
+
+    def launch(
+        self,
+        stream: Stream,
+        function: tuple[Kernel, int],
+        grid: Dimensions,
+        block: Dimensions,
+        shared_bytes: int,
+        parameters: Sequence[bytes],
+        spans: Iterable[Span],
+    ) -> None:
+        (kernel, allowed), touched = function, [span for span in spans if span[1]]
+        if shared_bytes > allowed:
+            raise Fault(f"{kernel.name} was loaded for {allowed} bytes of shared memory, but asks for {shared_bytes}.")
+
+        def run() -> None:
+            self.counters += kernel.launch(
+                self._memory, grid, block, parameters, shared_mem=shared_bytes, spans=touched
+            )
+
+        self.launches += stream.captured is None
+        self._queue(stream, _Work(run, touched))
+
+    def create_stream(self) -> Stream:
+        return Stream()
+
+    def record(self, stream: Stream) -> _Clock:
+        _refuse_in_capture(stream, "record an event")
+        with self._lock:
+            self._queue_frees()
+            return dict(stream.clock)
+
+    def wait_event(self, stream: Stream, event: _Clock) -> None:
+        _refuse_in_capture(stream, "wait for work outside it")
+        with self._lock:
+            _advance(stream.clock, event)
+
+    def wait(self, event: _Clock) -> None:
+        with self._lock:
+            for stream, count in event.items():
+                self._finish(stream, count)
+            _advance(self._host_clock, event)
+
+    def capture(self, stream: Stream, submit: Callable[[], None]) -> list[_Work]:
+        _refuse_in_capture(stream, "begin another")
+        graph: list[_Work] = []
+        stream.captured = graph
+        try:
+            submit()
+        finally:
+            stream.captured = None
+        return graph
+
+    def replay(self, stream: Stream, graph: list[_Work]) -> None:
+        self.replays += 1
+        with self._lock:
+            for work in graph:
+                self._queue(stream, work)
+
+    def _queue(self, stream: Stream, work: _Work) -> None:
+        with self._lock:
+            if stream.captured is not None:
+                return stream.captured.append(work)
+            _advance(stream.clock, self._host_clock)
+            stream.clock[stream] += 1
+            stream.queue.append((work, dict(stream.clock)))
+
+    def _queue_frees(self) -> None:
+        while self._dropped:
+            stream, address = self._dropped.popleft()
+            whole = address, self._memory.find(address, 0).data.size, True  # its next owner may write all of it
+            self._queue(stream, _Work(functools.partial(self._free, address), [whole]))
+
+    def _free(self, address: int) -> None:
+        self._memory.free(address)
+        self._accesses.pop(address, None)
+
+    def _finish(self, stream: Stream, count: int) -> None:
+        while stream.finished < count:
+            work, clock = stream.queue[0]
+            for other, before in clock.items():
+                if other is not stream:
+                    self._finish(other, before)
+            with uninterrupted():  # Ctrl-C cannot stop a real kernel either
+                stream.queue.popleft()
+                stream.finished += 1
+                self._check_order(stream, clock, work.spans)
+                work.run()
+
+    def _check_order(self, stream: Stream, clock: _Clock, spans: Sequence[Span]) -> None:
+        for start, nbytes, written in spans:
+            history = self._accesses.setdefault(self._memory.find(start, nbytes).address, {})
+            for other in history.keys() - {stream}:
+                for (first, length, wrote), when in history[other].items():
+                    overlap = first < start + nbytes and start < first + length
+                    if overlap and (written or wrote) and when > clock.get(other, 0):
+                        raise Fault(f"Two streams touch {max(start, first):#x}, and no event orders them.")
+            history.setdefault(stream, {})[start, nbytes, written] = clock[stream]
+
+
+@functools.cache
+def _kernel(ptx: str, entry: str) -> Kernel:
+    return Kernel(ptx, entry)
+
+
+def _advance(clock: _Clock, to: _Clock) -> None:
+    for stream, count in to.items():
+        clock[stream] = max(clock.get(stream, 0), count)
+
+
+def _refuse_in_capture(stream: Stream, what: str) -> None:
+    if stream.captured is not None:
+        raise Fault(f"A stream that is being captured cannot {what}.")

@@ -1,0 +1,1 @@
+"""How planned launches get memory, run, and fail."""

@@ -1,0 +1,40 @@
+"""A finished plan."""
+
+from collections.abc import Collection, Sequence
+
+from ...kernels.operand import Buffer
+from ...kernels.plan import Plan
+from .memory_plan import plan_memory
+
+
+class Executable:
+    """Launches whose buffers lie in the device's slab, except the `bound` ones, which each run names.
+
+    `feeds` are filled before the first launch and `fetches` read after the last. Launches from `first_commit` on
+    write variables.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        bound: Collection[Buffer],
+        *,
+        feeds: Sequence[Buffer] = (),
+        fetches: Sequence[Buffer] = (),
+        first_commit: int | None = None,
+    ) -> None:
+        self.launches, self.flag = plan.launches, plan.flag.buffer
+        self.feeds, self.fetches = feeds, fetches
+        self.first_commit = len(self.launches) if first_commit is None else first_commit
+        self.has_checks = False
+
+        lifetimes = dict.fromkeys(feeds, (-1, -1))
+        for number, launch in enumerate(self.launches):
+            for access in launch.accesses:
+                buffer = access.operand.buffer
+                lifetimes[buffer] = lifetimes.get(buffer, (number,))[0], number
+                self.has_checks |= buffer is self.flag and access.written
+        for buffer in fetches:
+            lifetimes[buffer] = lifetimes.get(buffer, (0,))[0], len(self.launches)
+        outside = {self.flag, *bound}
+        self.offsets, self.slab_bytes = plan_memory({b: life for b, life in lifetimes.items() if b not in outside})

@@ -1,0 +1,60 @@
+"""Random state. It lives on the device, so each replay of a graph draws anew and a voided step draws nothing."""
+
+import secrets
+import threading
+
+import numpy as np
+
+from .context import init_scope, scope
+from .devices import current_device
+from .devices.device import Device
+from .tensor import Tensor
+from .variable import Variable
+
+
+def seed_words(seed: int) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
+    """The state of a generator before its first draw."""
+    return np.array([int(seed) % 2**64, 0], np.uint64).view(np.int64)
+
+
+def next_state(state: Variable) -> Tensor:
+    """The state for one draw; the variable moves on to the next."""
+    from .primitives import iota
+
+    current = state.read_value()
+    state.assign(current + iota(2, "int64"))
+    return current
+
+
+class _Streams:
+    """The global generators: one for each device and op-level seed, all derived from the global seed."""
+
+    def __init__(self) -> None:
+        self.seed: int | None = None
+        self._unseeded = secrets.randbits(64)
+        self._states: dict[tuple[Device, int | None], Variable] = {}
+        self._lock = threading.Lock()
+
+    def _first_state(self, op_seed: int | None) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
+        if op_seed is None:
+            return seed_words(self._unseeded if self.seed is None else self.seed)
+        mixed = np.random.SeedSequence([(self.seed or 0) % 2**64, op_seed % 2**64]).generate_state(1, np.uint64)
+        return seed_words(mixed[0])
+
+    def state(self, op_seed: int | None = None) -> Variable:
+        key = current_device(), op_seed
+        with self._lock:
+            if key not in self._states:
+                self._states[key] = Variable(self._first_state(op_seed), trainable=False, name="random_state")
+            return self._states[key]
+
+    def reseed(self, seed: int | None) -> None:
+        """In place, because traced graphs hold these variables."""
+        with self._lock, init_scope():
+            self.seed, self._unseeded = seed, secrets.randbits(64)
+            for (device, op_seed), state in self._states.items():
+                with scope(device=device):
+                    state.assign(self._first_state(op_seed))
+
+
+streams = _Streams()

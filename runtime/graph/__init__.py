@@ -1,0 +1,1 @@
+"""Traced functions: their graphs, the passes over them, and their lowering to one executable."""

@@ -1,0 +1,171 @@
+"""The elementwise primitive, whose members are the rows of kernels/elementwise/table.py."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...kernels import elementwise as kernels
+from ...kernels.elementwise import Formula, Step
+from ...kernels.elementwise.table import ROWS
+from ...kernels.operand import Operand, Shape
+from ...kernels.plan import Plan
+from ..convert import common_dtype, convert, dtype_of, to_array
+from ..dtypes import DTYPES, DType, as_dtype
+from ..tensor import Spec, Tensor, Value
+from .primitive import Primitive, as_shape, broadcast_shapes, require_kind
+
+
+def _kernel(plan: Plan, *inputs: Operand, out: tuple[Operand, ...], formula: Formula, shape: Shape) -> None:
+    kernels.evaluate(plan, *inputs, out=out, formula=formula)
+
+
+ELEMENTWISE = Primitive("elementwise", kernel=_kernel)
+
+
+@ELEMENTWISE.shape_rule
+def _shape(*inputs: Spec, formula: Formula, shape: Shape) -> tuple[Spec, ...]:
+    shape = broadcast_shapes(formula.steps[-1].op, shape, *(x.shape for x in inputs))
+    return tuple(Spec(shape, DTYPES[formula.steps[number].dtype]) for number in formula.outputs)
+
+
+@ELEMENTWISE.gradient
+def _gradient(index: int, dy: Tensor, y: Tensor, *inputs: Tensor, formula: Formula, shape: Shape) -> Tensor | None:
+    """Tapes see formulas before fusion, so this one is a single op on inputs and constants."""
+    from .reduce import sum_to_shape
+
+    *leaves, step = formula.steps
+    operands = [inputs[leaf.detail] if leaf.op == "input" else leaf.value.item() for leaf in leaves]
+    position = next(k for k, leaf in enumerate(leaves) if leaf.op == "input" and leaf.detail == index)
+    rule = _GRADIENTS[step.op][position]
+    return rule and sum_to_shape(rule(dy, y, *operands), inputs[index].shape)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number | np.bool_)
+
+
+def _apply(op: str, dtype: DType, *operands: tuple[Any, DType]) -> Tensor:
+    """Numbers become constants of the formula, which need no upload."""
+    inputs: list[Tensor] = []
+    leaves = []
+    for value, wanted in operands:
+        if _is_number(value):
+            is_exact = wanted.is_floating and isinstance(value, float)
+            leaves.append(Step.constant(value if is_exact else to_array(value, wanted, op), wanted))
+        else:
+            leaves.append(Step("input", wanted, detail=len(inputs)))
+            inputs.append(convert(value, wanted, op))
+    return ELEMENTWISE(*inputs, formula=Formula.of(*leaves, Step(op, dtype, tuple(range(len(leaves))))), shape=())
+
+
+def _call(op: str, *values: Any) -> Tensor:
+    dtype = common_dtype(op, *values)
+    require_kind(op, dtype, ROWS[op].kinds)
+    return _apply(op, DTYPES["bool"] if ROWS[op].gives_bool else dtype, *((value, dtype) for value in values))
+
+
+def _unary(op: str) -> Callable[[Any], Tensor]:
+    return lambda x: _call(op, x)
+
+
+def _binary(op: str) -> Callable[[Any, Any], Tensor]:
+    return lambda x, y: _call(op, x, y)
+
+
+negative, abs, sign, relu, logical_not = map(_unary, ["negative", "abs", "sign", "relu", "logical_not"])
+exp, log, log1p, sqrt, rsqrt, sin, cos = map(_unary, ["exp", "log", "log1p", "sqrt", "rsqrt", "sin", "cos"])
+tanh, sigmoid, erf, erfinv = map(_unary, ["tanh", "sigmoid", "erf", "erfinv"])
+floor, ceil, round = map(_unary, ["floor", "ceil", "round"])
+add, subtract, multiply, power = map(_binary, ["add", "subtract", "multiply", "power"])
+floor_divide, mod, right_shift = map(_binary, ["floor_divide", "mod", "right_shift"])
+maximum, minimum, logical_and, logical_or = map(_binary, ["maximum", "minimum", "logical_and", "logical_or"])
+equal, not_equal, less, less_equal = map(_binary, ["equal", "not_equal", "less", "less_equal"])
+greater, greater_equal = map(_binary, ["greater", "greater_equal"])
+
+
+def divide(x: Any, y: Any) -> Tensor:
+    """Integers are divided as floats that are wide enough to hold them."""
+    if (dtype := common_dtype("divide", x, y)).is_integer:
+        wide = "float64" if dtype.size > 2 else "float32"
+        x, y = (
+            value if _is_number(value) and isinstance(other, Value) else cast(value, wide)
+            for value, other in [(x, y), (y, x)]
+        )
+    return _call("divide", x, y)
+
+
+def where(condition: Any, x: Any, y: Any) -> Tensor:
+    dtype = common_dtype("where", x, y)
+    return _apply("where", dtype, (condition, DTYPES["bool"]), (x, dtype), (y, dtype))
+
+
+def cast(x: Any, dtype: Any) -> Tensor:
+    dtype = as_dtype(dtype)
+    if not isinstance(x, Value) and dtype.is_floating and not isinstance(x, list | tuple):
+        return convert(x, dtype, "cast")  # a Python float must not pass through float32 on its way to float64
+    x = convert(x, op="cast")
+    return x if x.dtype == dtype else _apply("cast", dtype, (x, x.dtype))
+
+
+def fill(shape: Any, value: Any, dtype: Any = None) -> Tensor:
+    """`value` is a number."""
+    dtype = dtype_of(value, "fill") if dtype is None else as_dtype(dtype)
+    constant = Step.constant(to_array(bool(value) if dtype.is_bool else value, dtype, "fill"), dtype)
+    return ELEMENTWISE(formula=Formula.of(constant), shape=as_shape("fill", shape))
+
+
+def zeros_like(x: Value) -> Tensor:
+    return fill(x.shape, 0, x.dtype)
+
+
+def ones_like(x: Value) -> Tensor:
+    return fill(x.shape, 1, x.dtype)
+
+
+def iota(length: int, dtype: Any) -> Tensor:
+    return ELEMENTWISE(formula=Formula.of(Step("iota", as_dtype(dtype))), shape=(length,))
+
+
+def _power_by_base(dy: Tensor, y: Tensor, base: Tensor, exponent: Any) -> Tensor:
+    # x^0 has slope 0 even at x = 0, where the usual rule gives 0 * inf.
+    if _is_number(exponent):
+        return dy * exponent * (base if exponent == 2 else base ** (exponent - 1 if exponent else 0))
+    return dy * exponent * base ** where(exponent == 0, 0, exponent - 1)
+
+
+def _power_by_exponent(dy: Tensor, y: Tensor, base: Any, exponent: Tensor) -> Tensor:
+    base = cast(base, y.dtype)
+    return dy * y * log(where(base > 0, base, 1))
+
+
+# For each op that gives a float: the gradient of each operand, from dy, the result y, and the operands.
+_GRADIENTS: dict[str, tuple[Callable[..., Tensor] | None, ...]] = {
+    "cast": (lambda dy, y, x: cast(dy, x.dtype),),
+    "negative": (lambda dy, y, x: -dy,),
+    "abs": (lambda dy, y, x: dy * sign(x),),
+    "relu": (lambda dy, y, x: where(y > 0, dy, 0),),
+    "exp": (lambda dy, y, x: dy * y,),
+    "log": (lambda dy, y, x: dy / x,),
+    "log1p": (lambda dy, y, x: dy / (1 + x),),
+    "sqrt": (lambda dy, y, x: 0.5 * dy / y,),
+    "rsqrt": (lambda dy, y, x: -0.5 * dy * y / x,),
+    "sin": (lambda dy, y, x: dy * cos(x),),
+    "cos": (lambda dy, y, x: -dy * sin(x),),
+    "tanh": (lambda dy, y, x: dy * (1 - y * y),),
+    "sigmoid": (lambda dy, y, x: dy * y * (1 - y),),
+    "erf": (lambda dy, y, x: dy * exp(-x * x) * (2 / math.sqrt(math.pi)),),
+    "erfinv": (lambda dy, y, x: dy * exp(y * y) * (math.sqrt(math.pi) / 2),),
+    **dict.fromkeys(["sign", "floor", "ceil", "round"], (lambda dy, y, x: zeros_like(x),)),
+    "add": (lambda dy, y, a, b: dy, lambda dy, y, a, b: dy),
+    "subtract": (lambda dy, y, a, b: dy, lambda dy, y, a, b: -dy),
+    "multiply": (lambda dy, y, a, b: dy * b, lambda dy, y, a, b: dy * a),
+    "divide": (lambda dy, y, a, b: dy / b, lambda dy, y, a, b: -dy * y / b),
+    "floor_divide": (lambda dy, y, a, b: zeros_like(a), lambda dy, y, a, b: zeros_like(b)),
+    "mod": (lambda dy, y, a, b: dy, lambda dy, y, a, b: -dy * floor_divide(a, b)),
+    "power": (_power_by_base, _power_by_exponent),
+    "maximum": (lambda dy, y, a, b: where(a >= b, dy, 0), lambda dy, y, a, b: where(a >= b, 0, dy)),
+    "minimum": (lambda dy, y, a, b: where(a <= b, dy, 0), lambda dy, y, a, b: where(a <= b, 0, dy)),
+    "where": (None, lambda dy, y, c, a, b: where(c, dy, 0), lambda dy, y, c, a, b: where(c, 0, dy)),
+}

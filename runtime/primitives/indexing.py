@@ -1,0 +1,103 @@
+"""Gather, its transpose, and Python's subscripts."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from ...kernels import indexing as kernels
+from ..context import user_line
+from ..convert import convert
+from ..errors import ShapeError, UnimplementedError
+from ..execution.checks import Site, site_number
+from ..tensor import Spec, Tensor, Value
+from .elementwise import cast, where
+from .layout import reshape, strided_slice
+from .primitive import Primitive, normalize_axis, require_kind
+
+_check = Primitive("check_indices", kernel=kernels.check_indices)
+_check.shape_rule(lambda indices, low, limit, site: ())
+
+
+def checked_indices(indices: Any, limit: int, op: str, noun: str = "index", wrap: bool = False) -> Tensor:
+    """As int64. One that is no whole number in [0, limit) voids the step. `wrap` counts negative ones from the end."""
+    indices, low = convert(indices, op=op), -limit if wrap else 0
+    site = site_number(Site(op, noun, low, limit, indices.dtype.is_floating, user_line()))
+    _check.apply(indices, low=low, limit=limit, site=site)
+    indices = cast(indices, "int64")
+    return where(indices < 0, indices + limit, indices) if wrap else indices
+
+
+# Both work on the middle axis of three.
+_gather = Primitive("gather", kernel=kernels.gather)
+_gather.shape_rule(lambda table, indices: Spec((table.shape[0], indices.shape[0], table.shape[2]), table.dtype))
+_gather.gradient(lambda index, dy, y, table, indices: _scatter_add(dy, indices, rows=table.shape[1]))
+
+_scatter_add = Primitive(
+    "scatter_add", kernel=lambda plan, *inputs, out, rows: kernels.scatter_add(plan, *inputs, out=out)
+)
+_scatter_add.shape_rule(lambda updates, indices, rows: Spec((updates.shape[0], rows, updates.shape[2]), updates.dtype))
+_scatter_add.gradient(lambda index, dy, y, updates, indices, rows: _gather(dy, indices))
+
+
+def gather(table: Any, indices: Any, axis: Any = 0, *, op: str = "gather", wrap: bool = False) -> Tensor:
+    table, indices = convert(table, op=op), convert(indices, op=op)
+    require_kind(op, indices.dtype, "fiu")
+    axis = normalize_axis(op, axis, table.ndim)
+    before, rows, after = table.shape[:axis], table.shape[axis], table.shape[axis + 1 :]
+    flat = reshape(checked_indices(indices, rows, op, wrap=wrap), [math.prod(indices.shape)])
+    picked = _gather(reshape(table, (math.prod(before), rows, math.prod(after))), flat)
+    return reshape(picked, (*before, *indices.shape, *after))
+
+
+def segment_sum(data: Any, segment_ids: Any, segments: int, op: str = "segment_sum") -> Tensor:
+    """The ids need no order, and rows with a negative one are dropped."""
+    data, ids = convert(data, op=op), convert(segment_ids, op=op)
+    require_kind(op, data.dtype, "fiu")
+    require_kind(op, ids.dtype, "iu")
+    if data.shape[: ids.ndim] != ids.shape or segments < 0:
+        raise ShapeError(
+            f"{op}: expected ids shaped like the start of the data's shape {data.shape}, and a count of segments "
+            f"that is not negative, but got shape {ids.shape} and {segments}."
+        )
+    checked_indices(where(ids < 0, 0, ids), segments, op, "segment id")
+    count, after = math.prod(ids.shape), data.shape[ids.ndim :]
+    flat = reshape(cast(ids, "int64"), [count])
+    return reshape(_scatter_add(reshape(data, (1, count, math.prod(after))), flat, rows=segments), (segments, *after))
+
+
+def get_item(x: Any, key: Any) -> Tensor:
+    """Ints, slices, None and an ellipsis give a view. One array of integers may stand among slices."""
+    x, items = convert(x), list(key) if isinstance(key, tuple) else [key]
+    used = sum(item is not None and item is not ... for item in items)
+    gaps = [place for place, item in enumerate(items) if item is ...] or [len(items)]
+    if used > x.ndim or len(gaps) > 1:
+        raise IndexError(f"A tensor of shape {x.shape} takes up to {x.ndim} indices and one `...`, but got {key!r}.")
+    items[gaps[0] : gaps[0] + 1] = [slice(None)] * (x.ndim - used)
+
+    ranges: list[range] = []
+    shape: list[int] = []
+    arrays: list[tuple[int, Tensor]] = []
+    for item in items:
+        if item is None:
+            shape.append(1)
+            continue
+        whole = range(x.shape[len(ranges)])
+        if isinstance(item, Value | list) or np.ndim(item):
+            arrays.append((len(shape), convert(item, op="index")))
+            require_kind("index", arrays[-1][1].dtype, "iu")
+            item = slice(None)
+        if isinstance(item, slice):
+            ranges.append(whole[item])
+            shape.append(len(ranges[-1]))
+        elif -len(whole) <= operator.index(item) < len(whole):
+            ranges.append(range(whole[item], whole[item] + 1))
+        else:
+            raise IndexError(f"Index {item} is out of range for axis {len(ranges)} of a tensor of shape {x.shape}.")
+    if sum(indices.ndim > 0 for _, indices in arrays) > 1:
+        raise UnimplementedError("A subscript may hold one array of indices, but has several. Use `gather` for each.")
+    x = reshape(strided_slice(x, ranges), shape)
+    for axis, indices in reversed(arrays):
+        x = gather(x, indices, axis, op="index", wrap=True)
+    return x

@@ -1,0 +1,191 @@
+"""Tensors: immutable arrays on a device."""
+
+import functools
+import math
+import operator
+from collections.abc import Iterator
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.dtypes import Array
+from ..kernels.operand import Buffer, Operand, Shape, dense_strides
+from .devices.device import Allocation, Device, Region
+from .dtypes import DTYPES, DType, of_array
+from .operators import Operators
+
+if TYPE_CHECKING:
+    from .execution.checks import Ticket
+
+
+class TensorShape(tuple[int, ...]):
+    """A tuple, with the members that TensorFlow's scripts call."""
+
+    @property
+    def rank(self) -> int:
+        return len(self)
+
+    def as_list(self) -> list[int]:
+        return list(self)
+
+    def num_elements(self) -> int:
+        return math.prod(self)
+
+    def __eq__(self, other: object) -> bool:
+        return tuple.__eq__(self, tuple(other) if isinstance(other, list) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not isinstance(other, list | tuple) or not self == other
+
+    __hash__ = tuple.__hash__
+
+
+class Spec(NamedTuple):
+    shape: Shape
+    dtype: DType
+
+    @staticmethod
+    def of(operand: Operand) -> "Spec":
+        return Spec(operand.shape, DTYPES[operand.dtype])
+
+
+@functools.cache
+def _primitives() -> ModuleType:
+    from . import primitives  # which is written in terms of this module
+
+    return primitives
+
+
+class Value(Operators["Tensor"]):
+    """What tensors and variables share: both act like the array that `numpy()` returns."""
+
+    shape: TensorShape
+    dtype: DType
+    placement: Device
+
+    def numpy(self) -> Any:
+        """A copy on the host; a NumPy scalar if there are no axes."""
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def device(self) -> str:
+        return self.placement.name
+
+    @property
+    def operand_dtype(self) -> DType:
+        """The dtype in which it enters an op."""
+        return self.dtype
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.shape, self.dtype)
+
+    def _operate(self, op: str, *operands: Any) -> "Tensor":
+        result: Tensor = getattr(_primitives(), op)(*operands)
+        return result
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("A tensor reaches NumPy only as a copy, so copy=False cannot be met.")
+        return np.asarray(self.numpy(), dtype)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A scalar tensor has no length, and cannot be iterated over.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return (self[row] for row in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy().item())
+
+    def __float__(self) -> float:
+        return float(self.numpy().item())
+
+    def __index__(self) -> int:
+        return operator.index(self.numpy())
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.numpy().item(), format_spec) if format_spec else str(self)
+
+
+class Tensor(Value):
+    """An immutable array. Make one with `constant` or `convert_to_tensor`."""
+
+
+class Storage:
+    """The bytes behind some tensors. If a variable lent them, it moves them to a copy before it writes."""
+
+    __slots__ = ("__weakref__", "allocation", "is_lent")
+
+    def __init__(self, allocation: Allocation, is_lent: bool = False) -> None:
+        self.allocation, self.is_lent = allocation, is_lent
+
+
+class EagerTensor(Tensor):
+    """A tensor whose value exists, or is on its way. Strides and offset count elements."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        placement: Device,
+        storage: Storage,
+        strides: Shape | None = None,
+        offset: int = 0,
+        ticket: "Ticket | None" = None,
+    ) -> None:
+        self.shape, self.dtype, self.placement = TensorShape(spec.shape), spec.dtype, placement
+        self.storage, self.offset = storage, offset
+        self.strides = dense_strides(spec.shape) if strides is None else strides
+        self.ticket = ticket  # the latest check that was submitted before it, and could void it
+
+    @staticmethod
+    def from_array(array: Array, device: Device) -> "EagerTensor":
+        """A copy of the array."""
+        return EagerTensor(Spec(array.shape, of_array(array)), device, Storage(device.upload(array)))
+
+    def alias(self) -> "EagerTensor":
+        """The same value, as a tensor that no tape knows."""
+        return EagerTensor(self.spec, self.placement, self.storage, self.strides, self.offset, self.ticket)
+
+    @property
+    def layout(self) -> Operand:
+        return Operand(Buffer(0), self.dtype, self.shape, self.strides, self.offset)
+
+    @property
+    def region(self) -> Region:
+        """Where its first element is. Good only while the device's lock is held."""
+        return Region(self.storage.allocation, self.offset * self.dtype.size)
+
+    def numpy(self) -> Any:
+        if self.ticket:
+            self.ticket.redeem()
+        first, nbytes = self.layout.extent()
+        data = self.placement.download(self.storage, first, nbytes)
+        start = self.offset * self.dtype.size - first if nbytes else 0
+        strides = [stride * self.dtype.size for stride in self.strides]
+        array = np.ndarray(self.shape, self.dtype.dtype, data, start, strides)
+        return (array if array.flags.c_contiguous else array.copy())[()]
+
+    def on(self, device: Device) -> "EagerTensor":
+        """Itself if it is on this device, or else a copy there; fit to be an input of work that is submitted next."""
+        if self.placement is not device:
+            return EagerTensor.from_array(np.asarray(self.numpy()), device)
+        if self.ticket:
+            self.ticket.admit()
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Tensor shape={self.shape} dtype={self.dtype.name} numpy={self.numpy()}>"
+
+    def __deepcopy__(self, memo: object) -> "EagerTensor":
+        return self.alias()

@@ -1,0 +1,150 @@
+"""Variables, and the rule that a step's writes commit whole or not at all."""
+
+import contextlib
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from .context import init_scope, state
+from .devices import current_device, open_gpus
+from .dtypes import DType, as_dtype
+from .errors import DTypeError, ShapeError
+from .execution import eager
+from .execution.interrupts import uninterrupted
+from .tensor import EagerTensor, Storage, Tensor, Value
+
+
+class Variable(Value):
+    """A mutable array, on the device where it was made. Its address never changes, because graphs freeze it."""
+
+    autocast = False  # whether mixed precision applies to it
+
+    def __init__(
+        self, initial_value: Any, trainable: bool | None = None, *, name: str | None = None, dtype: Any = None
+    ) -> None:
+        from .convert import convert
+
+        graph = state.graph
+        with init_scope():
+            value = initial_value() if callable(initial_value) else initial_value
+            if graph and isinstance(value, Tensor):
+                value = graph.evaluate(value)
+            self.placement = current_device()
+            first = eager.as_eager(convert(value, None if dtype is None else as_dtype(dtype), "Variable"))
+            if first.ticket:
+                first.ticket.redeem()  # a voided value must not outlive its error
+            self.home = eager.duplicate(first.on(self.placement)).storage.allocation
+        self.shape, self.dtype, self.name = first.shape, first.dtype, name or "Variable"
+        self.trainable = trainable is None or bool(trainable)
+        self._lent: weakref.ref[Storage] | None = None
+
+    def read_value(self) -> Tensor:
+        """A snapshot, which later assignments do not change."""
+        tensor: Tensor
+        if state.graph:
+            tensor = state.graph.read(self)
+        elif state.pending and self in state.pending:
+            tensor = state.pending[self].alias()
+        else:
+            tensor = EagerTensor(self.spec, self.placement, self._lend(), ticket=self.placement.latest_ticket())
+        for tape in state.tapes:
+            tape.record_read(self, tensor)
+        return tensor
+
+    @property
+    def operand_dtype(self) -> DType:
+        return state.autocast if state.autocast and self.autocast and self.dtype.is_floating else self.dtype
+
+    def numpy(self) -> Any:
+        return self.read_value().numpy()
+
+    def assign(self, value: Any) -> Self:
+        tensor = self._convert(value, "assign")
+        if state.graph:
+            state.graph.assign(self, tensor)
+        elif state.pending is not None:
+            state.pending[self] = eager.as_eager(tensor).on(self.placement)
+        else:
+            commit({self: eager.as_eager(tensor).on(self.placement)})
+        return self
+
+    def assign_add(self, delta: Any) -> Self:
+        return self.assign(self.read_value() + self._convert(delta, "assign_add"))
+
+    def assign_sub(self, delta: Any) -> Self:
+        return self.assign(self.read_value() - self._convert(delta, "assign_sub"))
+
+    def _convert(self, value: Any, op: str) -> Tensor:
+        from .convert import convert
+        from .primitives import fill
+
+        who = f"{op} to variable '{self.name}'"
+        if isinstance(value, Value) and value.dtype != self.dtype:
+            raise DTypeError(f"{who}: expected {self.dtype}, but got {value.dtype}. Convert it with `cast`.")
+        # As a constant of the formula, a number costs no upload and fuses with what it is added to.
+        value = fill((), value, self.dtype) if isinstance(value, int | float) else value
+        tensor = value.read_value() if isinstance(value, Variable) else convert(value, self.dtype, who)
+        if tensor.shape != self.shape:
+            raise ShapeError(f"{who}: expected shape {self.shape}, but got {tensor.shape}. A variable keeps its shape.")
+        return tensor
+
+    def _lend(self) -> Storage:
+        with self.placement.lock:
+            storage = self._lent and self._lent()
+            if storage is None:
+                storage = Storage(self.home, is_lent=True)
+                self._lent = weakref.ref(storage)
+            return storage
+
+    def recall_snapshots(self) -> None:
+        """Before a write, with the device's lock held: move the tensors that share the old value to a copy."""
+        if storage := self._lent and self._lent():
+            storage.allocation = self.placement.duplicate(self.home, self.shape.num_elements() * self.dtype.size)
+            storage.is_lent = False
+        self._lent = None
+
+    def __repr__(self) -> str:
+        value = "" if state.graph else f" numpy={self.numpy()}"
+        return f"<Variable '{self.name}' shape={self.shape} dtype={self.dtype.name}{value}>"
+
+    def __deepcopy__(self, memo: object) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _lent=None)
+        with init_scope():
+            twin.home = eager.duplicate(eager.as_eager(self.read_value())).storage.allocation
+        return twin
+
+
+def commit(writes: Mapping[Variable, EagerTensor]) -> None:
+    """Apply eager writes. Everything that can fail comes first."""
+    devices = {variable.placement for variable in writes}
+    for gpu in open_gpus():
+        if devices - {gpu} and (ticket := gpu.latest_ticket()):
+            ticket.redeem()  # its flag guards only its own variables
+    with contextlib.ExitStack() as locks:
+        for device in sorted(devices, key=lambda device: device.name):
+            locks.enter_context(device.lock)
+        for variable in writes:
+            variable.recall_snapshots()
+        stores = [eager.prepare_store(value, variable.home) for variable, value in writes.items()]
+        with uninterrupted():
+            for store in stores:
+                store()
+
+
+@contextlib.contextmanager
+def whole_step() -> Iterator[None]:
+    """Hold back the variable writes made inside, and apply them all at the end, or none if it raises.
+
+    Reads inside see the pending values. A traced function is such a step already.
+    """
+    if state.graph or state.pending is not None:
+        yield
+        return
+    writes: dict[Variable, EagerTensor] = {}
+    state.pending = writes
+    try:
+        yield
+    finally:
+        state.pending = None
+    commit(writes)
