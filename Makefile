@@ -2,15 +2,40 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-.PHONY: lint types
+# Where there is an NVIDIA GPU the demo needs the CUDA extra; elsewhere it installs in seconds without it.
+DEMO_EXTRAS := demo$(if $(wildcard /dev/nvidia[0-9]* /dev/dxg)$(KERNELFLOW_SIMULATE),+cuda13)
+TEST_ENV := $(VENV)/.has-cuda13+demo+test
+comma := ,
 
-lint:
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/lint-imports
+.PHONY: demo test lint types bench install-check
+.PRECIOUS: $(VENV)/.has-%
+
+demo: $(VENV)/.has-$(DEMO_EXTRAS)
+	"$(BIN)/python" examples/digits.py
+
+test: lint types
+	"$(BIN)/pytest" -n auto
+
+lint: $(TEST_ENV)
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/lint-imports" --no-logo
 
 # mypy names a package after its folder, so it sees the checkout through a link called kernelflow.
-types:
+types: $(TEST_ENV)
 	view=$$(mktemp -d) && ln -s "$(CURDIR)" "$$view/kernelflow" && cd "$$view" && \
 	"$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/.mypy_cache" kernelflow; \
 	status=$$?; rm "$$view/kernelflow"; rmdir "$$view"; exit $$status
+
+bench: $(VENV)/.has-cuda13+demo+test+bench
+	"$(BIN)/python" bench/gpu_check.py --out out/gpu_check
+
+install-check:
+	$(PYTHON) tests/check_installs.py
+
+$(VENV)/.has-%: pyproject.toml | $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install --quiet --editable '.[$(subst +,$(comma),$*)]'
+	touch $@
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)

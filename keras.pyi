@@ -1,2 +1,2 @@
 # For editors and type checkers. At run time, __init__.py makes this name an alias of the frontend.
-from .frontend import *  # noqa: F403
+from .frontend import *

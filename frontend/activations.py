@@ -51,8 +51,7 @@ def remember_logits(probabilities: Tensor, activation: str, logits: Any) -> Tens
 
 
 def logits_of(probabilities: Tensor, activation: str) -> Tensor | None:
-    logits: Tensor | None = vars(probabilities).get("_logits", {}).get(activation)
-    return logits
+    return vars(probabilities).get("_logits", {}).get(activation)
 
 
 def get(identifier: Any) -> Callable[..., Any]:

@@ -66,5 +66,5 @@ def dropout(inputs: Any, rate: float, noise_shape: Any = None, seed: Seed = None
     shape = [x.shape[axis] if sides[axis] is None else sides[axis] for axis in range(-len(sides), 0)]
     keep = p.random_integers(_state(seed), shape, 32) >= min(round(rate * 2**32), 2**32 - 1)
     # Scaled in float32, because 1 / (1 - rate) rounded to 16 bits would shift every activation the same way.
-    wide = p.cast(x, "float32") if x.dtype.size == 2 else x
+    wide = p.cast(x, x.dtype.wide)
     return p.cast(p.where(p.broadcast_to(keep, x.shape), wide * (1 / (1 - rate)), 0), x.dtype)

@@ -33,8 +33,7 @@ class KerasTensor(Operators["KerasTensor"]):
     def _operate(self, op: str, *operands: Any) -> "KerasTensor":
         from . import ops
 
-        result: KerasTensor = getattr(ops, op)(*operands)
-        return result
+        return getattr(ops, op)(*operands)
 
     def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
         raise TypeError(

@@ -1,47 +1,51 @@
 """The element types that kernels handle, by name."""
 
-from typing import Any, NamedTuple
+import dataclasses
+import functools
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
 
-class Element(NamedTuple):
-    numpy: np.dtype[Any]
+@dataclasses.dataclass(frozen=True)
+class Element:
+    name: str
     cuda: str  # its name in include/types.cuh
     kind: str  # "b"ool, signed "i"nteger, "u"nsigned integer or "f"loat
-    wide: str  # the type its arithmetic is done in
     size: int
+    precision: int = 0  # a float's significant bits
+
+    @property
+    def wide(self) -> str:
+        """The type its arithmetic is done in."""
+        return "float32" if self.kind == "f" and self.size == 2 else self.name
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self.name != "bfloat16":
+            return np.dtype(self.name)
+        import ml_dtypes  # takes most of a second, so only programs that use the type pay for it
+
+        return np.dtype(ml_dtypes.bfloat16)
 
 
-def _element(scalar: Any, cuda: str, kind: str, wide: str | None = None) -> tuple[str, Element]:
-    dtype = np.dtype(scalar)
-    return dtype.name, Element(dtype, cuda, kind, wide or dtype.name, dtype.itemsize)
-
-
-ELEMENTS = dict(
-    [
-        _element(np.bool_, "bool", "b"),
-        _element(np.int8, "i8", "i"),
-        _element(np.int16, "i16", "i"),
-        _element(np.int32, "i32", "i"),
-        _element(np.int64, "i64", "i"),
-        _element(np.uint8, "u8", "u"),
-        _element(np.uint16, "u16", "u"),
-        _element(np.uint32, "u32", "u"),
-        _element(np.uint64, "u64", "u"),
-        _element(np.float16, "f16", "f", "float32"),
-        _element(ml_dtypes.bfloat16, "bf16", "f", "float32"),
-        _element(np.float32, "float", "f"),
-        _element(np.float64, "double", "f"),
+ELEMENTS = {
+    element.name: element
+    for element in [
+        Element("bool", "bool", "b", 1),
+        *(Element(f"int{bits}", f"i{bits}", "i", bits // 8) for bits in (8, 16, 32, 64)),
+        *(Element(f"uint{bits}", f"u{bits}", "u", bits // 8) for bits in (8, 16, 32, 64)),
+        Element("float16", "f16", "f", 2, precision=11),
+        Element("bfloat16", "bf16", "f", 2, precision=8),
+        Element("float32", "float", "f", 4, precision=24),
+        Element("float64", "double", "f", 8, precision=53),
     ]
-)
-_WIDE = {element.numpy: ELEMENTS[element.wide].numpy for element in ELEMENTS.values()}
+}
 
 
 def widen(array: Array) -> Array:
     """The array in the type its arithmetic is done in: 16-bit floats become float32."""
-    return array.astype(_WIDE[array.dtype], copy=False)
+    return array.astype(np.float32) if array.itemsize == 2 and array.dtype.kind not in "iu" else array

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.dtypes import Array
-from . import dtypes, nest
+from . import nest
 from .devices import current_device
 from .dtypes import DTYPES, DType, as_dtype
 from .errors import DTypeError, ShapeError
@@ -54,14 +54,14 @@ def to_array(value: Any, dtype: DType | None, op: str) -> Array:
     if array.dtype.kind in "OSUMmc":
         example = repr(array.flat[0] if array.size else value)[:60]
         raise DTypeError(f"{op}: expected real numbers or bools, but got {array.dtype.name} data such as {example}.")
-    found = dtypes.of_array(array)
+    found = as_dtype(array.dtype)
     if dtype is None:
         is_python = isinstance(value, bool | int | float | list | tuple | range) and not isinstance(value, np.generic)
         dtype = _python_default(array, found) if is_python else found
     if dtype is not found and array.size and not dtype.is_floating:
         _check_exact(array, found, dtype, op)
     with np.errstate(over="ignore"):
-        return array.astype(dtype.dtype, copy=False)
+        return array.astype(dtype.numpy, copy=False)
 
 
 def _python_default(array: Array, found: DType) -> DType:
@@ -71,7 +71,7 @@ def _python_default(array: Array, found: DType) -> DType:
 
 
 def _fits(array: Array, dtype: DType) -> bool:
-    limits = np.iinfo(dtype.dtype)
+    limits = np.iinfo(dtype.numpy)
     return not array.size or bool(limits.min <= int(array.min()) and int(array.max()) <= limits.max)
 
 
@@ -98,7 +98,7 @@ def common_dtype(op: str, *values: Any) -> DType:
 def dtype_of(value: Any, op: str) -> DType:
     """The dtype that `convert` would give."""
     inner = _first_value(value) if isinstance(value, list | tuple) else value
-    return inner.operand_dtype if isinstance(inner, Value) else dtypes.of_array(to_array(value, None, op))
+    return inner.operand_dtype if isinstance(inner, Value) else as_dtype(to_array(value, None, op).dtype)
 
 
 def convert_alike(op: str, *values: Any) -> list[Tensor]:

@@ -1,5 +1,6 @@
 """Tensors' element types."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,39 +13,42 @@ class DType(str):
     """Equal to its name, so it serves where TensorFlow has a DType and where Keras has a string."""
 
     def __init__(self, name: str) -> None:
-        element = ELEMENTS[name]
-        self.name = str.__str__(self)
-        self.as_numpy_dtype = element.numpy.type
-        self.dtype = element.numpy  # the attribute by which np.dtype() knows an object
-        self.kind = element.kind
-        self.size = element.size
-        self.is_floating = element.kind == "f"
-        self.is_integer = element.kind in "iu"
-        self.is_bool = element.kind == "b"
+        self.name, self.element = name, ELEMENTS[name]
+        self.kind, self.size = self.element.kind, self.element.size
+        self.is_floating, self.is_integer, self.is_bool = self.kind == "f", self.kind in "iu", self.kind == "b"
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return self.element.numpy
+
+    @property
+    def as_numpy_dtype(self) -> type:
+        return self.numpy.type
+
+    @property
+    def wide(self) -> "DType":
+        """The type its arithmetic is done in: float32 for a 16-bit float, and otherwise itself."""
+        return DTYPES[self.element.wide]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return as_dtype, (self.name,)
 
 
 DTYPES = {name: DType(name) for name in ELEMENTS}
-_SPELLINGS: dict[Any, DType] = {
-    **{spelling: dtype for dtype in DTYPES.values() for spelling in (dtype.name, dtype.dtype, dtype.as_numpy_dtype)},
-    **dict.fromkeys([float, "float"], DTYPES["float32"]),
-    **dict.fromkeys([int, "int"], DTYPES["int64"]),
-    "half": DTYPES["float16"],
-    "double": DTYPES["float64"],
-    bool: DTYPES["bool"],
-}
+_OTHER_NAMES = {"float": "float32", "int": "int64", "half": "float16", "double": "float64"}
 
 
 def as_dtype(type_value: Any) -> DType:
     """From a name, a NumPy type or a Python type."""
-    try:
-        return _SPELLINGS[type_value]
-    except (KeyError, TypeError):
-        raise DTypeError(f"A dtype must be one of {', '.join(DTYPES)}, but got {type_value!r}.") from None
+    if isinstance(type_value, DType):
+        return type_value
+    found = _look_up(type_value) if isinstance(type_value, str | type | np.dtype) else None
+    if found is None:
+        raise DTypeError(f"A dtype must be one of {', '.join(DTYPES)}, but got {type_value!r}.")
+    return found
 
 
-def of_array(array: np.ndarray[Any, Any]) -> DType:
-    """Whatever its byte order."""
-    return _SPELLINGS.get(array.dtype) or as_dtype(array.dtype.name)
+@functools.lru_cache(maxsize=256, typed=True)
+def _look_up(spelling: str | type | np.dtype[Any]) -> DType | None:
+    name = spelling if isinstance(spelling, str) else "float" if spelling is float else np.dtype(spelling).name
+    return DTYPES.get(_OTHER_NAMES.get(name, name))

@@ -6,9 +6,13 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 
-def _operator(op: str, reflected: bool = False) -> Callable[..., Any]:
-    def method(self: "Operators[Any]", *others: Any) -> Any:
-        return self._operate(op, *others, self) if reflected else self._operate(op, self, *others)
+def _unary(op: str) -> "Callable[[Operators[T]], T]":
+    return lambda self: self._operate(op, self)
+
+
+def _binary(op: str, reflected: bool = False) -> "Callable[[Operators[T], Any], T]":
+    def method(self: "Operators[T]", other: Any) -> T:
+        return self._operate(op, other, self) if reflected else self._operate(op, self, other)
 
     return method
 
@@ -29,31 +33,31 @@ class Operators(Generic[T]):
 
     __hash__ = object.__hash__
 
-    __neg__: Callable[..., T] = _operator("negative")
-    __abs__: Callable[..., T] = _operator("abs")
-    __invert__: Callable[..., T] = _operator("logical_not")
-    __getitem__: Callable[..., T] = _operator("get_item")
-    __lt__: Callable[..., T] = _operator("less")
-    __le__: Callable[..., T] = _operator("less_equal")
-    __gt__: Callable[..., T] = _operator("greater")
-    __ge__: Callable[..., T] = _operator("greater_equal")
-    __add__: Callable[..., T] = _operator("add")
-    __radd__: Callable[..., T] = _operator("add", reflected=True)
-    __sub__: Callable[..., T] = _operator("subtract")
-    __rsub__: Callable[..., T] = _operator("subtract", reflected=True)
-    __mul__: Callable[..., T] = _operator("multiply")
-    __rmul__: Callable[..., T] = _operator("multiply", reflected=True)
-    __truediv__: Callable[..., T] = _operator("divide")
-    __rtruediv__: Callable[..., T] = _operator("divide", reflected=True)
-    __floordiv__: Callable[..., T] = _operator("floor_divide")
-    __rfloordiv__: Callable[..., T] = _operator("floor_divide", reflected=True)
-    __mod__: Callable[..., T] = _operator("mod")
-    __rmod__: Callable[..., T] = _operator("mod", reflected=True)
-    __pow__: Callable[..., T] = _operator("power")
-    __rpow__: Callable[..., T] = _operator("power", reflected=True)
-    __matmul__: Callable[..., T] = _operator("matmul")
-    __rmatmul__: Callable[..., T] = _operator("matmul", reflected=True)
-    __and__: Callable[..., T] = _operator("logical_and")
-    __rand__: Callable[..., T] = _operator("logical_and", reflected=True)
-    __or__: Callable[..., T] = _operator("logical_or")
-    __ror__: Callable[..., T] = _operator("logical_or", reflected=True)
+    __neg__ = _unary("negative")
+    __abs__ = _unary("abs")
+    __invert__ = _unary("logical_not")
+    __getitem__ = _binary("get_item")
+    __lt__ = _binary("less")
+    __le__ = _binary("less_equal")
+    __gt__ = _binary("greater")
+    __ge__ = _binary("greater_equal")
+    __add__ = _binary("add")
+    __radd__ = _binary("add", reflected=True)
+    __sub__ = _binary("subtract")
+    __rsub__ = _binary("subtract", reflected=True)
+    __mul__ = _binary("multiply")
+    __rmul__ = _binary("multiply", reflected=True)
+    __truediv__ = _binary("divide")
+    __rtruediv__ = _binary("divide", reflected=True)
+    __floordiv__ = _binary("floor_divide")
+    __rfloordiv__ = _binary("floor_divide", reflected=True)
+    __mod__ = _binary("mod")
+    __rmod__ = _binary("mod", reflected=True)
+    __pow__ = _binary("power")
+    __rpow__ = _binary("power", reflected=True)
+    __matmul__ = _binary("matmul")
+    __rmatmul__ = _binary("matmul", reflected=True)
+    __and__ = _binary("logical_and")
+    __rand__ = _binary("logical_and", reflected=True)
+    __or__ = _binary("logical_or")
+    __ror__ = _binary("logical_or", reflected=True)

@@ -76,7 +76,7 @@ class GradientTape:
     def gradient(
         self, target: Any, sources: Any, output_gradients: Any = None, unconnected_gradients: str = "none"
     ) -> Any:
-        """The gradient of the sum of `target`, nested as `sources` is. A source that it does not depend on gets None."""
+        """The gradient of the sum of `target`, nested as `sources` is. An unconnected source gets None."""
         if self._is_spent:
             raise RuntimeError("A GradientTape gives one gradient. Make it with persistent=True to ask for more.")
         if unconnected_gradients not in ("none", "zero"):

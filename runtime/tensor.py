@@ -12,7 +12,7 @@ import numpy as np
 from ..kernels.dtypes import Array
 from ..kernels.operand import Buffer, Operand, Shape, dense_strides
 from .devices.device import Allocation, Device, Region
-from .dtypes import DTYPES, DType, of_array
+from .dtypes import DTYPES, DType, as_dtype
 from .operators import Operators
 
 if TYPE_CHECKING:
@@ -86,8 +86,7 @@ class Value(Operators["Tensor"]):
         return Spec(self.shape, self.dtype)
 
     def _operate(self, op: str, *operands: Any) -> "Tensor":
-        result: Tensor = getattr(_primitives(), op)(*operands)
-        return result
+        return getattr(_primitives(), op)(*operands)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
@@ -151,7 +150,7 @@ class EagerTensor(Tensor):
     @staticmethod
     def from_array(array: Array, device: Device) -> "EagerTensor":
         """A copy of the array."""
-        return EagerTensor(Spec(array.shape, of_array(array)), device, Storage(device.upload(array)))
+        return EagerTensor(Spec(array.shape, as_dtype(array.dtype)), device, Storage(device.upload(array)))
 
     def alias(self) -> "EagerTensor":
         """The same value, as a tensor that no tape knows."""
@@ -173,7 +172,7 @@ class EagerTensor(Tensor):
         data = self.placement.download(self.storage, first, nbytes)
         start = self.offset * self.dtype.size - first if nbytes else 0
         strides = [stride * self.dtype.size for stride in self.strides]
-        array = np.ndarray(self.shape, self.dtype.dtype, data, start, strides)
+        array = np.ndarray(self.shape, self.dtype.numpy, data, start, strides)
         return (array if array.flags.c_contiguous else array.copy())[()]
 
     def on(self, device: Device) -> "EagerTensor":

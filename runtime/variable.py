@@ -90,7 +90,7 @@ class Variable(Value):
 
     def _lend(self) -> Storage:
         with self.placement.lock:
-            storage = self._lent and self._lent()
+            storage = self._lent() if self._lent else None
             if storage is None:
                 storage = Storage(self.home, is_lent=True)
                 self._lent = weakref.ref(storage)
@@ -98,7 +98,7 @@ class Variable(Value):
 
     def recall_snapshots(self) -> None:
         """Before a write, with the device's lock held: move the tensors that share the old value to a copy."""
-        if storage := self._lent and self._lent():
+        if self._lent and (storage := self._lent()):
             storage.allocation = self.placement.duplicate(self.home, self.shape.num_elements() * self.dtype.size)
             storage.is_lent = False
         self._lent = None

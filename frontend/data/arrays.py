@@ -74,7 +74,7 @@ class ArrayBatches:
         return batch
 
     def _narrowed(self, array: Array) -> Array:
-        return array.astype(self._floatx.dtype, copy=False) if array.dtype == np.float64 else array
+        return array.astype(self._floatx.numpy, copy=False) if array.dtype == np.float64 else array
 
 
 _NAMES = ("x", "y", "sample_weight")

@@ -42,5 +42,4 @@ def Input(
     name: str | None = None,
 ) -> KerasTensor:
     """`shape` leaves out the batch. A side that may be any length is None."""
-    output: KerasTensor = InputLayer(shape, batch_size, dtype, batch_shape=batch_shape, name=name).output
-    return output
+    return InputLayer(shape, batch_size, dtype, batch_shape=batch_shape, name=name).output

@@ -53,7 +53,7 @@ class BatchNormalization(Layer):
         self.moving_mean, self.moving_variance = weight("moving_mean", False), weight("moving_variance", False)
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        wide = "float64" if self.compute_dtype == "float64" else "float32"
+        wide = self.compute_dtype.wide
         x = p.cast(inputs, wide)
         others = [axis for axis in range(x.ndim) if axis != self.axis % x.ndim]
 

@@ -106,7 +106,7 @@ class Loops(Steps):
         steps: int | None = None,
         callbacks: Any = None,
     ) -> Any:
-        """NumPy arrays, nested as the model's outputs are. bfloat16 comes back as float32, which NumPy can work with."""
+        """NumPy arrays, nested as the model's outputs are. bfloat16, which NumPy lacks, comes back as float32."""
         data, step = self._batches("predict", (x,), batch_size), self.step_function("predict")
         if not len(data):
             return _on_host(step(data.take(slice(0))))

@@ -14,11 +14,11 @@ from ...runtime.tape import GradientTape
 from ...runtime.tensor import Tensor
 from ...runtime.variable import whole_step
 from .. import losses, optimizers
-from ..metrics import get as get_metric
 from ..arguments import refuse_unsupported
 from ..layers import Layer
 from ..losses.loss import FunctionLoss
 from ..metrics import Mean, MeanMetricWrapper, Metric
+from ..metrics import get as get_metric
 from ..metrics.accuracy import fitting_accuracy
 from ..tracking import held_by
 

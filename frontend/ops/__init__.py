@@ -1,8 +1,8 @@
 """keras.ops: NumPy's names over the primitives. They promote dtypes, and take symbolic tensors too."""
 
 from . import nn, numpy
-from .nn import *  # noqa: F403
-from .numpy import *  # noqa: F403
+from .nn import *
+from .numpy import *
 
 __all__ = ["nn", "numpy"]
 __all__ += nn.__all__

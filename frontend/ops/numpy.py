@@ -67,7 +67,7 @@ square = _op("square", lambda x: p.multiply(*promote(x) * 2))
 clip = _op("clip", lambda x, x_min, x_max: arrays.clip_by_value(*promote(x, x_min, x_max)))
 where = _op("where", lambda condition, x1, x2: p.where(p.cast(condition, "bool"), *promote(x1, x2)))
 
-cast, get_item, stop_gradient = map(recorded, [p.cast, p.get_item, p.stop_gradient])
+cast, get_item, stop_gradient = recorded(p.cast), recorded(p.get_item), recorded(p.stop_gradient)
 expand_dims, squeeze, transpose, broadcast_to = map(recorded, [p.expand_dims, p.squeeze, p.transpose, p.broadcast_to])
 reshape = _op("reshape", lambda x, newshape: p.reshape(x, newshape))
 concatenate = _op("concatenate", lambda xs, axis=0: p.concatenate(promote(*xs), axis))
@@ -116,7 +116,7 @@ def mean(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
 def var(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
     """From the deviations, which a large mean does not spoil."""
     x = convert(promote(x, floating=True)[0])
-    wide = p.cast(x, "float32") if x.dtype.size == 2 else x
+    wide = p.cast(x, x.dtype.wide)
     deviations = wide - p.reduce("mean", wide, axis, True)
     return p.cast(p.reduce("mean", deviations * deviations, axis, keepdims), x.dtype)
 

@@ -19,7 +19,7 @@ def _join(a: DType, b: DType) -> DType:
         return a if a.is_floating else b
     if a.is_floating and a != b:
         return max(a, b, _FLOAT32, key=lambda dtype: dtype.size)
-    return a if a == b else as_dtype(np.promote_types(a.dtype, b.dtype))
+    return a if a == b else as_dtype(np.promote_types(a.numpy, b.numpy))
 
 
 def promote(*values: Any, floating: bool = False) -> list[Any]:

@@ -14,5 +14,4 @@ _BY_NAME: dict[str, Any] = {"sgd": SGD, "adam": Adam}
 def get(identifier: Any) -> Optimizer:
     """From a name, a class or an Optimizer."""
     found = identifier if isinstance(identifier, Optimizer | type) else look_up("optimizer", identifier, _BY_NAME)
-    optimizer: Optimizer = found() if isinstance(found, type) else found
-    return optimizer
+    return found() if isinstance(found, type) else found

@@ -24,8 +24,7 @@ def relu(features: Any, name: Name = None) -> Tensor:
 
 
 def gelu(features: Any, approximate: bool = False, name: Name = None) -> Tensor:
-    result: Tensor = _keras.gelu(features, approximate)
-    return result
+    return _keras.gelu(features, approximate)
 
 
 def softmax(logits: Any, axis: int | None = None, name: Name = None) -> Tensor:

@@ -54,5 +54,5 @@ def _patches(x: Array, window: Window) -> Iterator[tuple[slice, Array]]:
             patches = np.zeros((len(piece), *window.output, window.taps, x.shape[3]), piece.dtype)
         patches = patches[: len(piece)]
         for tap, outputs, pixels in overlaps:
-            patches[(*outputs, tap)] = piece[pixels]
+            patches[..., tap, :][outputs] = piece[pixels]
         yield images, patches.reshape(math.prod(patches.shape[:3]), window.taps * x.shape[3])

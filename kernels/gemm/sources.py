@@ -16,8 +16,6 @@ class Matrix(NamedTuple):
     operand: Operand  # [batches, rows, columns], with aligned rows
     k_major: bool
 
-    type = "Matrix<T>"
-
     @staticmethod
     def of(plan: Plan, operand: Operand) -> "Matrix":
         """From [batches, M or N, K]. A layout that 16-byte loads cannot read is copied into one that they can."""
@@ -36,6 +34,10 @@ class Matrix(NamedTuple):
         row_stride = operand.strides[1] if rows > 1 else pitch
         batch_stride = operand.strides[0] if batches > 1 else rows * row_stride
         return Matrix(operand._replace(strides=(batch_stride, row_stride, 1)), k_major)
+
+    @property
+    def type(self) -> str:
+        return "Matrix<T>"
 
     @property
     def batch_step(self) -> int:

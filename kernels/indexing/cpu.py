@@ -30,5 +30,5 @@ def gather(table: Array, indices: Array, *, out: Array) -> None:
 def scatter_add(updates: Array, indices: Array, *, out: Array) -> None:
     inside = (indices >= 0) & (indices < out.shape[1])
     total = widen(np.zeros_like(out))
-    np.add.at(total, (slice(None), indices[inside]), widen(updates[:, inside]))
+    np.add.at(total.swapaxes(0, 1), indices[inside], widen(updates[:, inside]).swapaxes(0, 1))
     out[...] = total

@@ -16,7 +16,7 @@ def max_pool(x: Array, *, out: tuple[Array, ...], window: Window) -> None:
     taps[...] = 0
     for tap, outputs, pixels in reversed(overlaps):  # so that the first of equals wins
         values, chosen = x[pixels], taps[outputs]
-        chosen += ((values == best[outputs]) | (values != values)) * (tap - chosen)
+        chosen += ((values == best[outputs]) | np.isnan(values)) * (tap - chosen)
     out[0][...] = best
 
 

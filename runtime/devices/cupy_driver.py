@@ -42,8 +42,7 @@ class CupyDriver:
 
     def allocate(self, stream: Stream, nbytes: int) -> Block:
         with self._current(), stream:  # the pool keeps a free list for each stream
-            block: Block = self._pool.malloc(nbytes)
-            return block
+            return self._pool.malloc(nbytes)
 
     def allocate_pinned(self, nbytes: int) -> Array:
         with self._current():

@@ -8,7 +8,11 @@ from ...kernels.launch import Dimensions, Span
 from ...kernels.programs import Binary
 from ...kernels.target import Target
 
-Stream = Event = Function = CapturedGraph = Any  # handles that only their driver looks into
+# Handles that only their driver looks into.
+Stream = Any
+Event = Any
+Function = Any
+CapturedGraph = Any
 
 
 class Block(Protocol):

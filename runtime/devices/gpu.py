@@ -44,8 +44,7 @@ class Gpu(Device):
         if not hasattr(self._thread, "flag"):
             self._thread.flag = Flag(self)
             self._thread.graphs = weakref.WeakKeyDictionary()  # a graph freezes the flag's address
-        flag: Flag = self._thread.flag
-        return flag
+        return self._thread.flag
 
     def latest_ticket(self) -> Ticket | None:
         unredeemed = self.flag.unredeemed

@@ -34,7 +34,7 @@ _gather = Primitive("gather", kernel=kernels.gather)
 _gather.shape_rule(lambda table, indices: Spec((table.shape[0], indices.shape[0], table.shape[2]), table.dtype))
 _gather.gradient(lambda index, dy, y, table, indices: _scatter_add(dy, indices, rows=table.shape[1]))
 
-_scatter_add = Primitive(
+_scatter_add: Primitive = Primitive(
     "scatter_add", kernel=lambda plan, *inputs, out, rows: kernels.scatter_add(plan, *inputs, out=out)
 )
 _scatter_add.shape_rule(lambda updates, indices, rows: Spec((updates.shape[0], rows, updates.shape[2]), updates.dtype))

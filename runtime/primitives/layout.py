@@ -93,7 +93,7 @@ def _embed_kernel(plan: Plan, x: Operand, *, out: Operand, ranges: Ranges, shape
     kernels.copy(plan, x, out=out.sliced(ranges))
 
 
-_embed = Primitive("embed", kernel=_embed_kernel)  # the transpose of slice: zeros around x
+_embed: Primitive = Primitive("embed", kernel=_embed_kernel)  # the transpose of slice: zeros around x
 _embed.shape_rule(lambda x, ranges, shape: Spec(shape, x.dtype))
 _embed.gradient(lambda index, dy, y, x, ranges, shape: _slice(dy, ranges=ranges))
 

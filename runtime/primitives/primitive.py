@@ -36,7 +36,7 @@ class Primitive:
         return rule
 
     def gradient(self, rule: Rule) -> Rule:
-        """`rule(index, dy, y, *inputs, **attributes)` gives the gradient of one input, in primitives so that it nests."""
+        """`rule(index, dy, y, *inputs, **attributes)` gives one input's gradient, in primitives so that it nests."""
         self._gradient = rule
         return rule
 

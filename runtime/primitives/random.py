@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import ml_dtypes
-
 from ...kernels import random as kernels
 from ..dtypes import DTYPES, as_dtype
 from ..tensor import Spec, Tensor
@@ -28,7 +26,7 @@ def random_uniform(state: Tensor, shape: Any, dtype: Any) -> Tensor:
     """On [0, 1), from as many bits as the dtype holds, so that none rounds up to 1."""
     dtype = as_dtype(dtype)
     require_kind("random.uniform", dtype, "f")
-    bits = int(ml_dtypes.finfo(dtype.dtype).nmant) + 1
+    bits = dtype.element.precision
     return cast(random_integers(state, shape, bits), dtype) * 2.0**-bits
 
 

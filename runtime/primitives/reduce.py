@@ -8,7 +8,7 @@ from ...kernels.operand import Shape
 from ..convert import convert
 from ..errors import ShapeError
 from ..tensor import Spec, Tensor
-from .elementwise import cast, iota, where
+from .elementwise import cast, iota, not_equal, where
 from .layout import broadcast_to, expand_dims, reshape, stop_gradient
 from .primitive import Primitive, as_ints, normalize_axis, require_kind
 
@@ -26,7 +26,7 @@ def _reduce_gradient(index: int, dy: Tensor, y: Tensor, x: Tensor, *, op: str, a
     if op == "sum":
         return broadcast_to(dy, x.shape)
     # A count can overflow a 16-bit float, or round in one.
-    wide = "float64" if x.dtype == "float64" else "float32"
+    wide = x.dtype.wide
     if op == "mean":
         return broadcast_to(cast(cast(dy, wide) / math.prod(x.shape[axis] for axis in axes), x.dtype), x.shape)
     chosen = x == expand_dims(y, axes)
@@ -65,5 +65,5 @@ def arg_reduce(op: str, x: Any, axis: Any, dtype: Any) -> Tensor:
     if not (length := x.shape[axis]):
         raise ShapeError(f"arg{op}: axis {axis} of shape {x.shape} is empty, so it has no {op}.")
     positions = reshape(iota(length, "int32" if length < 2**31 else "int64"), [-1] + [1] * (x.ndim - axis - 1))
-    best = (x == reduce(op, x, axis, keepdims=True)) | (x != x)
+    best = (x == reduce(op, x, axis, keepdims=True)) | not_equal(x, x)
     return cast(reduce("min", where(best, positions, length), axis), dtype)

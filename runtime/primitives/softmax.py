@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...kernels import softmax as kernels
-from ...kernels.dtypes import ELEMENTS
 from ..convert import convert
-from ..dtypes import DTYPES
 from ..errors import ShapeError
 from ..tensor import Spec, Tensor
 from .elementwise import cast, exp, iota, where
@@ -21,7 +19,7 @@ _softmax.shape_rule(lambda x, log: x)
 
 @_softmax.gradient
 def _softmax_gradient(index: int, dy: Tensor, y: Tensor, x: Tensor, *, log: bool) -> Tensor:
-    dy, y = (cast(value, ELEMENTS[x.dtype].wide) for value in (dy, y))
+    dy, y = (cast(value, x.dtype.wide) for value in (dy, y))
     dx = dy - exp(y) * reduce("sum", dy, -1, True) if log else y * (dy - reduce("sum", dy * y, -1, True))
     return cast(dx, x.dtype)
 
@@ -41,7 +39,7 @@ _cross_entropy = Primitive("cross_entropy", kernel=kernels.cross_entropy)
 
 @_cross_entropy.shape_rule
 def _cross_entropy_shape(logits: Spec, labels: Spec) -> tuple[Spec, ...]:
-    statistic = Spec(labels.shape, DTYPES[ELEMENTS[logits.dtype].wide])
+    statistic = Spec(labels.shape, logits.dtype.wide)
     return Spec(labels.shape, logits.dtype), statistic, statistic
 
 
