@@ -7,7 +7,7 @@ DEMO_EXTRAS := demo$(if $(wildcard /dev/nvidia[0-9]* /dev/dxg)$(KERNELFLOW_SIMUL
 TEST_ENV := $(VENV)/.has-cuda13+demo+test
 comma := ,
 
-.PHONY: demo test lint types bench install-check
+.PHONY: demo test lint types bench check-assembly check-installs
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-$(DEMO_EXTRAS)
@@ -30,7 +30,11 @@ types: $(TEST_ENV)
 bench: $(VENV)/.has-cuda13+demo+test+bench
 	"$(BIN)/python" bench/gpu_check.py --out out/gpu_check
 
-install-check:
+# Slower checks, outside `make test`.
+check-assembly: $(TEST_ENV)
+	PYTHONPATH=tests/simulator "$(BIN)/python" tests/assembly/check_all_variants.py
+
+check-installs:
 	$(PYTHON) tests/check_installs.py
 
 $(VENV)/.has-%: pyproject.toml | $(VENV)/pyvenv.cfg

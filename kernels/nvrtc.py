@@ -45,7 +45,7 @@ def compile_source(
     try:
         arguments = [flag.encode() for flag in (*flags(arch), *options)]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(arguments), arguments)
-        log = take(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)[:-1].decode()
+        log = take(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).replace(b"\0", b"").decode()
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             raise CompileError(f"{name} does not compile for {arch}:\n{log}")
         ptx = take(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)[:-1].decode()

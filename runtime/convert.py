@@ -25,7 +25,7 @@ def convert(value: Any, dtype: Any = None, op: str = "convert_to_tensor") -> Ten
         if wanted not in (None, value.dtype):
             raise DTypeError(f"{op}: expected a {wanted} tensor, but got {value.dtype}. Convert it with `cast`.")
         return value
-    if isinstance(value, list | tuple) and (inner := _first_value(value)) is not None:
+    if (inner := first_tensor(value)) is not None:
         from .primitives import stack
 
         return stack([convert(item, wanted or inner.operand_dtype, op) for item in value], 0)
@@ -38,8 +38,10 @@ def _autocast(variable: Variable) -> Tensor:
     return cast(variable.read_value(), variable.operand_dtype)
 
 
-def _first_value(items: list[Any] | tuple[Any, ...]) -> Value | None:
-    return next((leaf for leaf in nest.flatten(items) if isinstance(leaf, Value)), None)
+def first_tensor(value: Any) -> Value | None:
+    """The value if it is a tensor or a variable, or the first such in its nested lists."""
+    leaves = nest.flatten(value) if isinstance(value, list | tuple) else [value]
+    return next((leaf for leaf in leaves if isinstance(leaf, Value)), None)
 
 
 def to_array(value: Any, dtype: DType | None, op: str) -> Array:
@@ -97,8 +99,8 @@ def common_dtype(op: str, *values: Any) -> DType:
 
 def dtype_of(value: Any, op: str) -> DType:
     """The dtype that `convert` would give."""
-    inner = _first_value(value) if isinstance(value, list | tuple) else value
-    return inner.operand_dtype if isinstance(inner, Value) else as_dtype(to_array(value, None, op).dtype)
+    inner = first_tensor(value)
+    return inner.operand_dtype if inner is not None else as_dtype(to_array(value, None, op).dtype)
 
 
 def convert_alike(op: str, *values: Any) -> list[Tensor]:

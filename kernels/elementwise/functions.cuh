@@ -9,6 +9,13 @@ template <typename T> DEVICE T magnitude(T x) {
 
 template <typename T> DEVICE T sign(T x) { return x > 0 ? T(1) : x == 0 ? T(0) : x != x ? x : T(-1); }
 
+// Never contracted with a later sum, so that fusing ops does not change a bit of their result.
+template <typename T> DEVICE T product(T a, T b) {
+  if constexpr (same<T, float>) return __fmul_rn(a, b);
+  else if constexpr (same<T, double>) return __dmul_rn(a, b);
+  else return a * b;
+}
+
 template <typename T> DEVICE T truncated_mod(T a, T b) {
   if constexpr (is_float<T>) return fmod(a, b);
   else return b == 0 || (b < 1 && b == T(-1)) ? 0 : a % b;

@@ -56,7 +56,7 @@ ROWS = {
     "round": Row(FLOATS, "rint({0})", np.rint),
     "add": Row(NUMBERS, "{0} + {1}", np.add),
     "subtract": Row(NUMBERS, "{0} - {1}", np.subtract),
-    "multiply": Row(NUMBERS, "{0} * {1}", np.multiply),
+    "multiply": Row(NUMBERS, "product({0}, {1})", np.multiply),
     "divide": Row(FLOATS, "{0} / {1}", np.divide),
     "floor_divide": Row(NUMBERS, "floor_divide({0}, {1})", np.floor_divide),
     "mod": Row(NUMBERS, "floor_mod({0}, {1})", np.mod),

@@ -7,12 +7,12 @@ from ..operand import ceil_div
 from ..target import Target
 
 _FEWEST_STEPS = 8  # of a split, or adding up the partial results costs more than the split gains
-_MOST_PADDING = 1.35  # the area a larger tile may cover, over what the smallest would
 
 
 class Tile(NamedTuple):
     rows: int
     columns: int
+    speed: float  # relative to its kernel's best tile; an estimate from its loads per FLOP, not a measurement
     stages: int = 0
     warps: tuple[int, int] = (0, 0)
 
@@ -22,11 +22,10 @@ class Tile(NamedTuple):
         return self.stages * (self.rows + self.columns) * 128 + 1024 if self.stages else 0
 
 
-# Largest first.
 TILES = {
-    "wgmma": (Tile(128, 256, 4), Tile(128, 128, 6), Tile(64, 64, 4)),
-    "mma": (Tile(128, 128, 3, (2, 4)), Tile(128, 64, 3, (2, 2)), Tile(64, 64, 3, (2, 2))),
-    "plain": (Tile(64, 64),),
+    "wgmma": (Tile(128, 256, 1.0, 4), Tile(128, 128, 0.85, 6), Tile(64, 64, 0.45, 4)),
+    "mma": (Tile(128, 128, 1.0, 3, (2, 4)), Tile(128, 64, 0.85, 3, (2, 2)), Tile(64, 64, 0.65, 3, (2, 2))),
+    "plain": (Tile(64, 64, 1.0),),
 }
 
 
@@ -50,7 +49,7 @@ def choose_kernel(dtype: str, target: Target, *, tf32: bool, by_tma: bool) -> st
 
 
 def choose_tiling(kernel: str, dtype: str, batches: int, m: int, n: int, k: int, target: Target) -> Tiling:
-    """The largest tile that wastes little and keeps most multiprocessors busy, with K split if need be."""
+    """The tile with which the busiest multiprocessor finishes first. K is split if there are too few tiles."""
     steps = ceil_div(k, 16 if kernel == "plain" else 128 // ELEMENTS[dtype].size)
 
     def tiling(tile: Tile) -> Tiling:
@@ -58,12 +57,8 @@ def choose_tiling(kernel: str, dtype: str, batches: int, m: int, n: int, k: int,
         splits = max(1, min(target.multiprocessors // (batches * down * across), steps // _FEWEST_STEPS))
         return Tiling(kernel, tile, down, across, steps, ceil_div(steps, splits))
 
-    def area(choice: Tiling) -> int:
-        return choice.down * choice.tile.rows * choice.across * choice.tile.columns
+    def duration(choice: Tiling) -> float:
+        waves = ceil_div(batches * choice.down * choice.across * choice.splits, target.multiprocessors)
+        return waves * choice.steps_per_split * choice.tile.rows * choice.tile.columns / choice.tile.speed
 
-    *larger, smallest = map(tiling, TILES[kernel])
-    for choice in larger:
-        busy = 4 * batches * choice.down * choice.across * choice.splits >= 3 * target.multiprocessors
-        if busy and area(choice) <= _MOST_PADDING * area(smallest):
-            return choice
-    return smallest
+    return min(map(tiling, TILES[kernel]), key=duration)

@@ -7,6 +7,7 @@
 // Numerics  float32 inside for 16-bit types, rounded once. The order is fixed, so runs repeat exactly.
 // Bound     Memory. A row is read again for each statistic, from cache if it fits there.
 // Trap      A label out of range reads nothing; check_indices reports it.
+//           Without the 4 in its launch bounds, the assembler spills in float64 to fit a fifth block.
 #include "rows.cuh"
 #include "config.cuh"
 
@@ -21,7 +22,7 @@ struct Statistics {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) softmax_rows(const T* x, T* y, i64 rows, i64 length, u32 log_group) {
+extern "C" __global__ void __launch_bounds__(256, 4) softmax_rows(const T* x, T* y, i64 rows, i64 length, u32 log_group) {
   const RowGroup group(log_group);
   x += group.row * length, y += group.row * length;
   if (group.row >= rows) length = 0;
@@ -34,7 +35,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax_rows(const T* x, T* y,
   });
 }
 
-extern "C" __global__ void __launch_bounds__(256) cross_entropy_rows(
+extern "C" __global__ void __launch_bounds__(256, 4) cross_entropy_rows(
     const T* x, const i64* labels, T* loss, Real* peak, Real* log_total, i64 rows, i64 length, u32 log_group) {
   const RowGroup group(log_group);
   x += group.row * length;

@@ -11,7 +11,7 @@ from ...kernels.elementwise import Formula, Step
 from ...kernels.elementwise.table import ROWS
 from ...kernels.operand import Operand, Shape
 from ...kernels.plan import Plan
-from ..convert import common_dtype, convert, dtype_of, to_array
+from ..convert import common_dtype, convert, dtype_of, first_tensor, to_array
 from ..dtypes import DTYPES, DType, as_dtype
 from ..tensor import Spec, Tensor, Value
 from .primitive import Primitive, as_shape, broadcast_shapes, require_kind
@@ -103,7 +103,7 @@ def where(condition: Any, x: Any, y: Any) -> Tensor:
 
 def cast(x: Any, dtype: Any) -> Tensor:
     dtype = as_dtype(dtype)
-    if not isinstance(x, Value) and dtype.is_floating and not isinstance(x, list | tuple):
+    if dtype.is_floating and first_tensor(x) is None:
         return convert(x, dtype, "cast")  # a Python float must not pass through float32 on its way to float64
     x = convert(x, op="cast")
     return x if x.dtype == dtype else _apply("cast", dtype, (x, x.dtype))

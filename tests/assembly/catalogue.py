@@ -1,0 +1,119 @@
+"""Plans every kernel for a card, with no GPU and no memory, and checks what the assembler made of each."""
+
+import itertools
+import re
+
+from foreign import PINNED_FORMS, forms
+
+from kernelflow.kernels import conv, elementwise, gemm, indexing, pooling, programs, random, reduce, softmax
+from kernelflow.kernels.elementwise import Formula, Step
+from kernelflow.kernels.elementwise.table import ROWS
+from kernelflow.kernels.operand import Operand
+from kernelflow.kernels.plan import Plan
+from kernelflow.kernels.window import Window
+
+new = Operand.dense
+FLOATS = ["bfloat16", "float32", "float16", "float64"]
+# Between them, these choose every tile shape, whole and split along K.
+PRODUCTS = [(4096, 4096, 4096), (65536, 384, 4096), (65536, 64, 64), (64, 64, 64)]
+PRODUCTS += [(256, 256, 2**18), (128, 128, 2**18), (128, 64, 2**18), (64, 64, 2**18)]
+LAYOUTS = [(False, False), (True, True), (False, True), (True, False)]
+
+
+def plan_product(plan, dtype, sizes, transposed, tf32=True):
+    m, n, k = sizes
+    a, b = (
+        new(dtype, shape[::-1]).transposed((1, 0)) if flip else new(dtype, shape)
+        for shape, flip in zip([(m, k), (k, n)], transposed)
+    )
+    gemm.matmul(plan, a, b, out=new(dtype, (m, n)), tf32=tf32)
+
+
+def plan_convolution(plan, dtype, images, channels, stride):
+    side = 32 // stride
+    how = {"window": Window((32, 32), (3, 3), (stride, stride), (1, 1), (1, 1), (side, side)), "tf32": True}
+    x, y = new(dtype, (images, 32, 32, channels)), new(dtype, (images, side, side, channels))
+    w = new(dtype, (3, 3, channels, channels))
+    conv.forward(plan, x, w, out=y, **how)
+    conv.input_gradient(plan, y, w, out=x, **how)
+    conv.filter_gradient(plan, x, y, out=w, **how)
+
+
+def plan_memory_bound(plan, dtype, channels):
+    wide = "float64" if dtype == "float64" else "float32"
+    x, row, labels = new(dtype, (99, channels)), new(dtype, (99,)), new("int64", (99,))
+    reduce.reduce(plan, x, out=row, op="sum", axes=(1,))
+    reduce.reduce(plan, x, out=new(dtype, (channels,)), op="max", axes=(0,))
+    softmax.softmax(plan, x, out=new(dtype, x.shape), log=channels % 2 == 1)
+    softmax.cross_entropy(plan, x, labels, out=(row, new(wide, (99,)), new(wide, (99,))))
+
+    window = Window((8, 8), (2, 2), (2, 2), (1, 1), (0, 0), (4, 4))
+    images, pooled = new(dtype, (2, 8, 8, channels)), new(dtype, (2, 4, 4, channels))
+    pooling.max_pool(plan, images, out=(pooled, new("uint8", pooled.shape)), window=window)
+    pooling.blend(plan, images, out=pooled, window=window)
+    pooling.spread(plan, pooled, out=images, window=window)
+
+    table, picked = new(dtype, (1, 50, channels)), new(dtype, (1, 99, channels))
+    indexing.check_indices(plan, labels, out=(), low=0, limit=50, site=1)
+    indexing.gather(plan, table, labels, out=picked)
+    indexing.scatter_add(plan, picked, labels, out=table)
+    random.random_bits(plan, new("int64", (2,)), out=new("uint32", (99,)))
+
+
+def plan_formula(plan, dtype, ops):
+    """A chain of ops, each with an input of its own."""
+    steps = [Step("input", dtype, detail=0)]
+    for number, op in enumerate(ops, 1):
+        arity = len(set(re.findall(r"\{\d\}", ROWS[op].cuda)))
+        steps += [Step("input", dtype, detail=number), Step(op, dtype, (len(steps) - 1, len(steps), 0)[:arity])]
+    inputs = [new(dtype, (99, 64)) for _ in range(len(ops) + 1)]
+    elementwise.evaluate(plan, *inputs, out=(new(dtype, (99, 64)),), formula=Formula.of(*steps))
+
+
+def sample(target):
+    """Each kernel, each tile shape and each source, once."""
+    plan = Plan(target)
+    for sizes, transposed in zip(PRODUCTS[:4], LAYOUTS):
+        plan_product(plan, "bfloat16", sizes, transposed)
+    plan_product(plan, "float32", PRODUCTS[0], LAYOUTS[3])
+    plan_product(plan, "float64", PRODUCTS[0], LAYOUTS[0])
+    plan_convolution(plan, "bfloat16", 64, 128, 2)
+    plan_memory_bound(plan, "bfloat16", 64)
+    plan_formula(plan, "bfloat16", ["add", "tanh", "multiply", "erf", "divide"])
+    return plan.launches
+
+
+def everything(target):
+    plan = Plan(target)
+    for dtype in FLOATS:
+        for sizes, transposed in itertools.product(PRODUCTS, LAYOUTS):
+            plan_product(plan, dtype, sizes, transposed)
+        for (images, channels), stride in itertools.product([(64, 128), (64, 64), (1, 8), (1, 512)], [1, 2]):
+            plan_convolution(plan, dtype, images, channels, stride)
+        for channels in 64, 63:
+            plan_memory_bound(plan, dtype, channels)
+        for op in (name for name, row in ROWS.items() if "f" in row.kinds):
+            plan_formula(plan, dtype, [op])
+        plan_formula(plan, dtype, ["add"] * 32)  # the most that fusion joins
+    for dtype, transposed in itertools.product(["float32", "int32", "int64"], LAYOUTS):
+        plan_product(plan, dtype, PRODUCTS[0], transposed, tf32=False)
+    return plan.launches
+
+
+def faults(launches, target):
+    """What is wrong with each distinct kernel, if anything, and how many there are."""
+    distinct = {launch.program: launch for launch in launches}
+    found = []
+    for launch, binary in zip(distinct.values(), programs.build_all(distinct, target.arch)):
+        spills = re.findall(r"(\d+) bytes spill (?:stores|loads)", binary.log)
+        checks = {
+            "has no register report": not spills,
+            "spills": any(map(int, spills)),
+            "has a serialised wgmma": "C75" in binary.log or "serialized" in binary.log,
+            f"uses forms that no foreign kernel pins: {forms(binary.ptx) - PINNED_FORMS}": forms(binary.ptx)
+            - PINNED_FORMS,
+            "gets arguments of the wrong sizes": launch.argument_sizes != binary.parameter_sizes,
+            "needs too much shared memory": launch.shared_bytes > target.shared_bytes,
+        }
+        found += [f"{launch.program} {fault}" for fault, is_present in checks.items() if is_present]
+    return found, len(distinct)

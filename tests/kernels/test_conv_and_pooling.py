@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from kernel_support import as_if_small, gpu_launches
+from numerics import assert_close, assert_exact, convolve, host, misaligned, normal, small_whole, windows
+
+import kernelflow as kf
+
+
+def random_geometries(count):
+    rng = np.random.default_rng(0)
+    for _ in range(count):
+        size, strides, dilations = (tuple(rng.integers(1, top, 2).tolist()) for top in (5, 4, 3))
+        padding = rng.choice(["same", "valid"])
+        least = [1 if padding == "same" else (taps - 1) * dilation + 1 for taps, dilation in zip(size, dilations)]
+        image = (np.array(least) + rng.integers(0, 7, 2)).tolist()
+        channels, filters = rng.choice([1, 3, 8, 12, 24], 2).tolist()
+        yield (int(rng.integers(1, 4)), *image, channels), (*size, channels, filters), strides, str(padding), dilations
+
+
+def transposes(x, w, dy, strides, padding, dilations):
+    """Both gradients, by sending each window's share back to the pixels it came from."""
+    numbers = np.arange(1.0, x.size + 1).reshape(x.shape)
+    sources = windows(numbers, w.shape[:2], strides, padding, dilations).astype(int)
+    shares = np.einsum("npqk,rsck->npqcrs", dy, w, optimize=True)
+    dx = np.bincount(sources.ravel(), shares.ravel(), x.size + 1)[1:].reshape(x.shape)
+    return dx, np.einsum("npqcrs,npqk->rsck", windows(x, w.shape[:2], strides, padding, dilations), dy, optimize=True)
+
+
+def three_passes(x, w, dy, strides, padding, dilations):
+    with kf.GradientTape() as tape:
+        tape.watch([x, w])
+        y = kf.nn.conv2d(x, w, strides, padding, dilations=dilations)
+    return y, *tape.gradient(y, [x, w], dy)
+
+
+def check(dtype, x_shape, w_shape, *how, make=kf.constant):
+    x, w = small_whole(*x_shape), small_whole(*w_shape, seed=1)
+    y = convolve(x, w, *how)
+    dy = small_whole(*y.shape, seed=2)
+    found = three_passes(make(x, dtype), make(w, dtype), make(dy, dtype), *how)
+    for actual, expected in zip(found, (y, *transposes(x, w, dy, *how)), strict=True):
+        assert_exact(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+def test_three_passes_on_random_geometries(device, dtype):
+    for geometry in random_geometries(25):
+        check(dtype, *geometry)
+
+
+def test_float16_and_misaligned_operands(each_gpu):
+    check("float16", (2, 5, 6, 8), (3, 3, 8, 16), (1, 1), "same", (1, 1), make=misaligned)
+
+
+@pytest.mark.parametrize("filters", [64, 120])
+def test_large_tiles(gpu, filters):
+    with as_if_small(gpu):
+        check("bfloat16", (2, 13, 14, filters), (3, 2, filters, filters), (2, 1), "same", (1, 1))
+
+
+def test_many_images_split_the_filter_gradient(device):
+    check("bfloat16", (50, 12, 12, 1), (3, 3, 1, 8), (1, 1), "valid", (1, 1))
+
+
+def test_more_images_than_the_cpu_takes_at_once():
+    check("float32", (5, 32, 32, 24), (3, 3, 24, 2), (1, 1), "same", (1, 1))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_every_pass_runs_on_tensor_cores(gpu, dtype):
+    passes = kf.function(lambda x, w, dy: three_passes(x, w, dy, 2, "same", 1))
+    launches = gpu_launches(passes, *(kf.ones(shape, dtype) for shape in [(2, 6, 6, 3), (3, 3, 3, 5), (2, 3, 3, 5)]))
+    assert [launch.program.name for launch in launches if launch.flops] == ["gemm_mma"] * 3
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_pooling_on_random_geometries(device, dtype):
+    for shape, (*size, _, _), strides, padding, _ in random_geometries(20):
+        x = kf.constant(small_whole(*shape), dtype)  # full of ties, which the first tap must win
+        with kf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            largest, mean = (pool(x, size, strides, padding) for pool in (kf.nn.max_pool2d, kf.nn.avg_pool2d))
+        under = windows(host(x), size, strides, padding, fill=np.nan).reshape(*largest.shape, -1)
+        sources = windows(np.arange(1.0, np.prod(shape) + 1).reshape(shape), size, strides, padding).astype(int)
+        assert_exact(largest, np.nanmax(under, -1))
+        assert_close(mean, np.nanmean(under, -1))
+
+        dy, inside = np.abs(small_whole(*largest.shape, seed=1)), ~np.isnan(under)
+        is_first_largest = np.arange(under.shape[-1]) == np.nanargmax(under, -1)[..., None]
+        for y, shares in (largest, is_first_largest), (mean, inside / inside.sum(-1, keepdims=True)):
+            dx = np.bincount(sources.ravel(), (shares * dy[..., None]).ravel(), np.prod(shape) + 1)[1:]
+            assert_close(tape.gradient(y, x, kf.constant(dy, dtype)), dx.reshape(shape))
+
+
+def test_max_pooling_keeps_nan_and_takes_large_windows(device):
+    x = normal(1, 20, 40, 2)
+    x[0, 17, 3, 0], x[0, :, 20:, 1] = np.nan, -np.inf
+    assert_exact(
+        kf.nn.max_pool2d(kf.constant(x, "float32"), 20, 20, "VALID"), x.reshape(1, 1, 20, 2, 20, 2).max((2, 4))
+    )
