@@ -23,7 +23,7 @@ template <bool KMajor, typename Source> DEVICE void fill(Panel& panel, const Sou
   }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) gemm_plain(A a, Matrix<T> b, Output<OUT> out, Schedule schedule) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1) gemm_plain(A a, Matrix<T> b, Output<OUT> out, Schedule schedule) {
   __shared__ Panel a_panel, b_panel;
   const Tile tile = schedule.tile<SIDE, SIDE>(blockIdx.x);
   const u32 y = threadIdx.x / 16, x = threadIdx.x % 16;

@@ -9,7 +9,8 @@ from ..tensor import Tensor
 from .graph import Node
 from .passes import Step
 
-_MOST_NODES = 32  # in a launch: keeps its operands within the registers and the 4 KB of arguments
+_MOST_NODES = 64  # in a launch, to bound its compile time
+_MOST_OPERANDS = 14  # a thread holds 16 bytes or more of each in registers
 
 
 def fuse(step: Step) -> Step:
@@ -21,9 +22,7 @@ def fuse(step: Step) -> Step:
         needed_at[value].add(end)
     for place, node in reversed(list(enumerate(step.nodes))):
         if node.primitive is ELEMENTWISE and (first := min(needed_at[node.outputs[0]])) < end:
-            last = groups[first][0]
-            fits = last.primitive is ELEMENTWISE and last.outputs[0].shape == node.outputs[0].shape
-            place = first if fits and len(groups[first]) < _MOST_NODES else place
+            place = first if _fits(node, groups[first], needed_at, first) else place
         groups.setdefault(place, []).append(node)
         for value in node.inputs:
             needed_at[value].add(place)
@@ -33,6 +32,15 @@ def fuse(step: Step) -> Step:
         leaving = [y for node in reversed(group) for y in node.outputs if needed_at[y] != {place}]
         nodes.append(group[0] if len(group) == 1 else _join(group[::-1], leaving))
     return dataclasses.replace(step, nodes=nodes)
+
+
+def _fits(node: Node, group: list[Node], needed_at: dict[Tensor, set[int]], place: int) -> bool:
+    last, members = group[0], [*group, node]
+    if last.primitive is not ELEMENTWISE or last.outputs[0].shape != node.outputs[0].shape:
+        return False
+    inner = {y for member in members for y in member.outputs if needed_at[y] == {place}}
+    operands = {value for member in members for value in (*member.inputs, *member.outputs)} - inner
+    return len(members) <= _MOST_NODES and len(operands) <= _MOST_OPERANDS
 
 
 def _join(group: list[Node], outputs: list[Tensor]) -> Node:

@@ -94,7 +94,7 @@ def everything(target):
             plan_memory_bound(plan, dtype, channels)
         for op in (name for name, row in ROWS.items() if "f" in row.kinds):
             plan_formula(plan, dtype, [op])
-        plan_formula(plan, dtype, ["add"] * 32)  # the most that fusion joins
+        plan_formula(plan, dtype, ["add"] * 12)  # the most that fusion joins
     for dtype, transposed in itertools.product(["float32", "int32", "int64"], LAYOUTS):
         plan_product(plan, dtype, PRODUCTS[0], transposed, tf32=False)
     return plan.launches
@@ -115,5 +115,5 @@ def faults(launches, target):
             "gets arguments of the wrong sizes": launch.argument_sizes != binary.parameter_sizes,
             "needs too much shared memory": launch.shared_bytes > target.shared_bytes,
         }
-        found += [f"{launch.program} {fault}" for fault, is_present in checks.items() if is_present]
+        found += [f"{binary.cubin.parent} {fault}" for fault, is_present in checks.items() if is_present]
     return found, len(distinct)

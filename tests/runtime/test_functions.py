@@ -130,7 +130,7 @@ def test_an_update_is_one_launch_in_place(device):
 def test_a_long_chain_is_cut_into_launches(device):
     parts = [kf.constant([float(n)]) for n in range(100)]
     total = kf.function(kf.add_n)
-    assert float(total(parts)) == 4950 and len(executable_of(total, parts).launches) == 4
+    assert float(total(parts)) == 4950 and len(executable_of(total, parts).launches) == 9
 
 
 def test_dead_buffers_are_reused(device):
