@@ -45,6 +45,7 @@ class Node:
     outputs: tuple[Tensor, ...]
     attributes: Mapping[str, Any]
     device: Device
+    line: str = ""  # of the user's code that made it, as "file:line"
 
 
 class Graph:
@@ -78,7 +79,7 @@ class Graph:
         device: Device,
     ) -> tuple[Tensor, ...]:
         outputs = tuple(GraphTensor(spec, device, self) for spec in specs)
-        self.nodes.append(Node(primitive, tuple(map(self.own, inputs)), outputs, attributes, device))
+        self.nodes.append(Node(primitive, tuple(map(self.own, inputs)), outputs, attributes, device, user_line()))
         return outputs
 
     def own(self, tensor: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from .elementwise import cast, where
 from .layout import reshape, strided_slice
 from .primitive import Primitive, normalize_axis, require_kind
 
-_check = Primitive("check_indices", kernel=kernels.check_indices)
+_check = Primitive("check_indices", kernel=kernels.check_indices, stateful=True)
 _check.shape_rule(lambda indices, low, limit, site: ())
 
 

@@ -22,12 +22,21 @@ class Primitive:
 
     kernel: `f(plan, *inputs, out, **attributes)`, which plans launches that fill fresh, contiguous outputs.
     view: `f(plan, *inputs, **attributes)`, for a primitive that returns its own operand, to share its input's bytes.
+    stateful: its nodes are never pruned, merged, folded or reordered.
+    splits: its nodes run between a graph's compiled segments.
     """
 
     def __init__(
-        self, name: str, *, kernel: Callable[..., None] | None = None, view: Callable[..., Operand] | None = None
+        self,
+        name: str,
+        *,
+        kernel: Callable[..., None] | None = None,
+        view: Callable[..., Operand] | None = None,
+        stateful: bool = False,
+        splits: bool = False,
     ) -> None:
         self.name, self._kernel, self._view = name, kernel, view
+        self.stateful, self.splits = stateful, splits
         self._gradient: Callable[..., Tensor | None] | None = None
 
     def shape_rule(self, rule: Rule) -> Rule:
