@@ -20,10 +20,9 @@ from ..execution import eager
 from ..settings import settings
 from ..tensor import EagerTensor, Storage, Tensor, Value
 from ..variable import Variable, whole_step
-from .fusion import fuse
 from .graph import Graph, interpret
 from .lowering import lower
-from .passes import prune, resolve_state
+from .passes import optimize, resolve_state
 
 _MOST_TRACES = 64
 
@@ -32,7 +31,7 @@ class CompiledGraph:
     """A graph that lies wholly on one device, as one executable."""
 
     def __init__(self, graph: Graph, device: Device) -> None:
-        step = fuse(prune(resolve_state(graph)))
+        step = optimize(resolve_state(graph), device)
         self.device = device
         self.executable, fixed = lower(step, device.target)
         self._written = list(step.writes)

@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from ..tensor import Tensor
-from ..variable import Variable
-from .graph import ASSIGN, READ, Graph, Node
+from ...tensor import Tensor
+from ...variable import Variable
+from ..graph import ASSIGN, READ, Graph, Node
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,14 +32,3 @@ def resolve_state(graph: Graph) -> Step:
         else:
             nodes.append(dataclasses.replace(node, inputs=inputs))
     return Step(nodes, graph.inputs, [renamed.get(y, y) for y in graph.outputs], reads, writes)
-
-
-def prune(step: Step) -> Step:
-    """Drop what no output or write depends on. A node without outputs is a check, and stays."""
-    needed, nodes = {*step.outputs, *step.writes.values()}, []
-    for node in reversed(step.nodes):
-        if not node.outputs or not needed.isdisjoint(node.outputs):
-            needed.update(node.inputs)
-            nodes.append(node)
-    reads = {variable: value for variable, value in step.reads.items() if value in needed}
-    return dataclasses.replace(step, nodes=nodes[::-1], reads=reads)
