@@ -53,6 +53,7 @@ from .runtime.devices import async_wait, device
 from .runtime.dtypes import DTYPES as _DTYPES
 from .runtime.dtypes import DType, as_dtype
 from .runtime.graph.function import function
+from .runtime.graph.passes.registry import register_graph_pass
 from .runtime.tape import GradientTape
 from .runtime.tensor import Tensor, TensorShape
 from .runtime.variable import Variable
@@ -124,6 +125,7 @@ __all__ = [
     "reduce_mean",
     "reduce_min",
     "reduce_sum",
+    "register_graph_pass",
     "round",
     "sigmoid",
     "sign",

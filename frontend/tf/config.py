@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from ...runtime.devices import gpu_count
 from ...runtime.settings import settings
+from . import optimizer
 
 __all__ = [
     "PhysicalDevice",
     "enable_tensor_float_32_execution",
     "get_soft_device_placement",
     "list_physical_devices",
+    "optimizer",
     "set_soft_device_placement",
     "tensor_float_32_execution_enabled",
 ]

@@ -1,6 +1,7 @@
 """Gives each temporary buffer a place in one slab, reusing the space of those that are dead."""
 
 import bisect
+import heapq
 from collections.abc import Mapping
 
 from ...kernels.operand import Buffer, round_up
@@ -11,14 +12,53 @@ _GRANULE = 256
 def plan_memory(lifetimes: Mapping[Buffer, tuple[int, int]]) -> tuple[dict[Buffer, int], int]:
     """From each buffer's first and last launch: its offset, and the size of the slab."""
     offsets: dict[Buffer, int] = {}
-    live: list[tuple[int, int, int]] = []  # start, end, last launch; sorted
-    size = 0
+    live: list[tuple[int, int, int]] = []  # a heap of last launch, start, end
+    slab, size = _Slab(), 0
     for buffer, (first, last) in sorted(lifetimes.items(), key=lambda item: (item[1][0], -item[0].nbytes)):
-        live = [block for block in live if block[2] >= first]
-        needed = round_up(buffer.nbytes, _GRANULE)
-        ends = [0, *(block[1] for block in live)]
-        gaps = [(block[0] - end, end) for end, block in zip(ends, live) if block[0] - end >= needed]
-        offsets[buffer] = start = min(gaps)[1] if gaps else ends[-1]
-        bisect.insort(live, (start, start + needed, last))
-        size = max(size, start + needed)
+        while live and live[0][0] < first:
+            slab.release(*heapq.heappop(live)[1:])
+        offsets[buffer] = 0
+        if needed := round_up(buffer.nbytes, _GRANULE):
+            offsets[buffer] = start = slab.take(needed)
+            heapq.heappush(live, (last, start, start + needed))
+            size = max(size, slab.top)
     return offsets, size
+
+
+class _Slab:
+    """A best-fit allocator. Neighbouring gaps are joined, and all is free from `top` on."""
+
+    def __init__(self) -> None:
+        self.top = 0
+        self._gaps: list[tuple[int, int]] = []  # length, start; sorted
+        self._end_of: dict[int, int] = {}
+        self._start_of: dict[int, int] = {}
+
+    def take(self, length: int) -> int:
+        place = bisect.bisect_left(self._gaps, (length, 0))
+        if place == len(self._gaps):
+            self.top += length
+            return self.top - length
+        start, end = self._remove_gap(self._gaps[place][1])
+        if start + length < end:
+            self._add_gap(start + length, end)
+        return start
+
+    def release(self, start: int, end: int) -> None:
+        if start in self._start_of:
+            start = self._remove_gap(self._start_of[start])[0]
+        if end in self._end_of:
+            end = self._remove_gap(end)[1]
+        if end == self.top:
+            self.top = start
+        else:
+            self._add_gap(start, end)
+
+    def _add_gap(self, start: int, end: int) -> None:
+        self._end_of[start], self._start_of[end] = end, start
+        bisect.insort(self._gaps, (end - start, start))
+
+    def _remove_gap(self, start: int) -> tuple[int, int]:
+        end = self._end_of.pop(start)
+        del self._start_of[end], self._gaps[bisect.bisect_left(self._gaps, (end - start, start))]
+        return start, end

@@ -22,7 +22,7 @@ from ..tensor import EagerTensor, Storage, Tensor, Value
 from ..variable import Variable, whole_step
 from .graph import Graph, interpret
 from .lowering import lower
-from .passes import optimize, resolve_state
+from .passes import configuration, optimize, resolve_state
 
 _MOST_TRACES = 64
 
@@ -76,9 +76,16 @@ class Trace:
             self._result = nest.map_structure(_as_result, python_function(*args, **kwargs))
         self._result_leaves = nest.flatten(self._result)
         graph.outputs = [graph.own(y) for y in self._result_leaves if isinstance(y, Tensor)]
+        self._compiled: tuple[object, CompiledGraph | None] = None, None
 
-    @functools.cached_property
+    @property
     def compiled(self) -> CompiledGraph | None:
+        """Compiled again once the choice of passes has changed."""
+        if self._compiled[0] is not (chosen := configuration()):
+            self._compiled = chosen, self._compile()
+        return self._compiled[1]
+
+    def _compile(self) -> CompiledGraph | None:
         """None if the graph spans devices."""
         device, *others = {node.device for node in self.graph.nodes} or [self._device]
         return None if others else CompiledGraph(self.graph, device)

@@ -16,6 +16,8 @@ Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 _KINDS = {"f": "floats", "iu": "integers", "fiu": "numbers", "b": "bools"}
 
+PRIMITIVES: dict[str, "Primitive"] = {}  # by name
+
 
 class Primitive:
     """Attributes are hashable keywords. With several outputs, each rule has a tuple where it would have the one.
@@ -38,6 +40,7 @@ class Primitive:
         self.name, self._kernel, self._view = name, kernel, view
         self.stateful, self.splits = stateful, splits
         self._gradient: Callable[..., Tensor | None] | None = None
+        PRIMITIVES.setdefault(name, self)
 
     def shape_rule(self, rule: Rule) -> Rule:
         """`rule(*specs, **attributes)` gives the outputs' specs, and refuses bad inputs before any launch."""
