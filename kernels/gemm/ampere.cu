@@ -49,7 +49,8 @@ template <bool KMajor, int Side> struct Panel {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS) gemm_mma(A a, Matrix<T> b, Output<OUT> out, Schedule schedule) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+    gemm_mma(A a, Matrix<T> b, Output<OUT> out, Schedule schedule) {
   const Tile tile = schedule.tile<TILE_M, TILE_N>(blockIdx.x);
   const u32 ring = tile_memory(), warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   const u32 warp_row = warp / WARPS_N * WARP_M, warp_column = warp % WARPS_N * WARP_N;
