@@ -1,5 +1,6 @@
 """The seam on a real GPU, through CuPy."""
 
+import contextlib
 import ctypes
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +16,7 @@ from ...kernels.programs import Binary
 from ...kernels.target import Target
 from .driver import Block, CapturedGraph, Event, Function, Stream
 
-_NOT_READY = 600  # cudaErrorNotReady
+_NO_MEMORY, _NOT_READY = 2, 600  # cudaErrorMemoryAllocation, cudaErrorNotReady
 _SPIN_SECONDS, _NAP_SECONDS = 2e-3, 1e-4
 _TENSOR_MAP_TYPES = {"float16": 6, "float32": 7, "bfloat16": 9}
 _NO_INTERLEAVE, _SWIZZLE_128, _PROMOTE_128, _FILL_ZERO = 0, 3, 2, 0
@@ -28,25 +29,40 @@ class CupyDriver:
 
     def __init__(self, index: int) -> None:
         self._index = index
-        with self._current() as device:
-            self.name: str = runtime.getDeviceProperties(index)["name"].decode()
-            limits = device.attributes
-            shape = limits["MultiProcessorCount"], limits["MaxSharedMemoryPerBlockOptin"]
-            self.target = Target(int(device.compute_capability), *shape)
-            self._pool = cupy.cuda.MemoryPool()
-            self._pinned_pool = cupy.cuda.PinnedMemoryPool()
+        with self._current():
             runtime.free(0)  # makes the context, so that a busy or broken card fails here
+            card = runtime.getDeviceProperties(index)
+        self.name: str = card["name"].decode()
+        capability = 10 * card["major"] + card["minor"]
+        self.target = Target(capability, card["multiProcessorCount"], card["sharedMemPerBlockOptin"])
+        self._total_bytes = card["totalGlobalMem"]
+        # A dropped block only goes back to its pool, with no CUDA call, so that is safe during a capture.
+        self._pool, self._pinned_pool = cupy.cuda.MemoryPool(), cupy.cuda.PinnedMemoryPool()
+        self._encode_tensor_map = ctypes.CDLL("libcuda.so.1").cuTensorMapEncodeTiled
 
     def _current(self) -> Any:
         return cupy.cuda.Device(self._index)
 
     def allocate(self, stream: Stream, nbytes: int) -> Block:
-        with self._current(), stream:  # the pool keeps a free list for each stream
-            return self._pool.malloc(nbytes)
+        if nbytes > self._total_bytes:  # the pool's own arithmetic overflows on the largest sizes
+            raise MemoryError(f"the card has {self._total_bytes:,} bytes in all")
+        with self._current():
+            # The pool keeps a free list for each current stream. Leaving `with stream` would undo the caller's use().
+            callers = cupy.cuda.get_current_stream()
+            try:
+                stream.use()
+                return self._pool.malloc(nbytes)
+            finally:
+                callers.use()
 
     def allocate_pinned(self, nbytes: int) -> Array:
-        with self._current():
-            return np.frombuffer(self._pinned_pool.malloc(nbytes), np.uint8, nbytes)
+        try:
+            with self._current():
+                return np.frombuffer(self._pinned_pool.malloc(nbytes), np.uint8, nbytes)
+        except runtime.CUDARuntimeError as error:
+            if error.status == _NO_MEMORY:
+                raise MemoryError(f"The host cannot pin {nbytes:,} bytes for a copy to or from the GPU.") from error
+            raise
 
     def upload(self, stream: Stream, address: int, pinned: Array) -> None:
         self.copy(stream, address, pinned.ctypes.data, pinned.nbytes)
@@ -78,7 +94,7 @@ class CupyDriver:
         longs, words = ctypes.c_uint64 * rank, ctypes.c_uint32 * rank
         with self._current():
             runtime.setDevice(self._index)  # binds the context to a thread that has made no CUDA call yet
-            status = ctypes.CDLL("libcuda.so.1").cuTensorMapEncodeTiled(
+            status = self._encode_tensor_map(
                 *(ctypes.c_void_p(encoded.ctypes.data), _TENSOR_MAP_TYPES[dtype], rank, ctypes.c_void_p(address)),
                 *(longs(*dims), longs(*strides), words(*box), words(*[1] * rank)),
                 *(_NO_INTERLEAVE, _SWIZZLE_128, _PROMOTE_128, _FILL_ZERO),
@@ -125,12 +141,14 @@ class CupyDriver:
 
     def capture(self, stream: Stream, submit: Callable[[], None]) -> CapturedGraph:
         with self._current():
-            stream.begin_capture()
             try:
+                stream.begin_capture(runtime.streamCaptureModeRelaxed)  # so that a finalizer's CUDA call cannot ruin it
                 submit()
-            finally:  # even a ruined capture must be ended
-                graph = stream.end_capture()
-            return graph
+            except BaseException:
+                with contextlib.suppress(runtime.CUDARuntimeError):  # ending a ruined capture fails, hiding the cause
+                    stream.end_capture()
+                raise
+            return stream.end_capture()
 
     def replay(self, stream: Stream, graph: CapturedGraph) -> None:
         with self._current():

@@ -10,8 +10,9 @@ from ..errors import UnavailableError
 from .driver import Driver
 
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
-_OLDEST_DRIVER = 13000
+_OLDEST_DRIVER = 13, 0
 _DEVICE_FILES = "/dev/nvidia[0-9]*"
+_WSL_DEVICE_FILE = "/dev/dxg"  # any maker's card, so only the driver can tell whether it is NVIDIA's
 INSTALL_CUDA = "Install the CUDA extra: pip install 'kernelflow[cuda13]'"
 
 
@@ -47,18 +48,23 @@ def count_real_gpus() -> int:
             cause = f"{files[0]} exists, but the driver's library does not load ({error})"
             raise unusable(cause, "Install the NVIDIA driver, or start the container with --gpus") from None
         return 0
-    count, version = ctypes.c_int(), ctypes.c_int()
-    if status := cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):
-        if not files:  # a driver's library with no card behind it, as a CUDA image has on a plain host
-            return 0
+    count = ctypes.c_int()
+    if status := cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)) or (0 if count.value else _NO_DEVICE):
+        if not files and (status == _NO_DEVICE or not glob.glob(_WSL_DEVICE_FILE)):
+            return 0  # a driver's library with no card behind it, as a CUDA image has on a plain host
         if status == _NO_DEVICE and visible:
             raise unusable(f"CUDA_VISIBLE_DEVICES={visible} names none of the cards", "Correct that variable")
         raise unusable(f"the driver fails to start, with CUDA error {status}", "Check that nvidia-smi works")
-    cuda.cuDriverGetVersion(ctypes.byref(version))
-    if count.value and version.value < _OLDEST_DRIVER:
-        cause = f"its driver supports CUDA {version.value // 1000}.{version.value % 1000 // 10}, not 13"
-        raise unusable(cause, "Install driver 580 or later")
+    if (version := driver_version()) < _OLDEST_DRIVER:
+        raise unusable(f"its driver supports CUDA {version[0]}.{version[1]}, not 13", "Install driver 580 or later")
     return count.value
+
+
+def driver_version() -> tuple[int, int]:
+    """The newest CUDA that the driver supports. Raises OSError if there is no driver."""
+    version = ctypes.c_int()
+    ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    return version.value // 1000, version.value % 1000 // 10
 
 
 def open_driver(index: int) -> Driver:
@@ -78,8 +84,9 @@ def open_driver(index: int) -> Driver:
         from .cupy_driver import CupyDriver
 
         driver = CupyDriver(index)
-    except (ImportError, RuntimeError) as error:
-        raise unusable(f"CuPy cannot open GPU:{index} ({error})", "Check that it is free and healthy") from error
+    except Exception as error:  # a broken installation fails to import in many ways
+        remedy = "Check that the card is free and healthy, and that cupy-cuda13x is the only CuPy installed"
+        raise unusable(f"CuPy cannot open GPU:{index} ({error})", remedy) from error
     if driver.target.capability < OLDEST_CAPABILITY:
         cause = f"{driver.name} has compute capability {driver.target.capability / 10}"
         raise unusable(cause, "kernelflow's kernels need 8.0 or later")
