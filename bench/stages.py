@@ -1,0 +1,61 @@
+"""What each stage runs. A step is one process, so a fault, which ruins its CUDA context, harms no other step."""
+
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+BENCH = Path(__file__).resolve().parent
+ROOT = BENCH.parent
+STAGES = ["seam", "kernels", "training", "benchmarks"]
+
+_PYTHON = sys.executable, "-P"  # the root must stay off sys.path
+_DOCTOR = *_PYTHON, "-m", "kernelflow", "doctor"
+_MOST_WORKERS = 12  # each has a CUDA context of its own; compiling is most of their work
+
+
+class Step(NamedTuple):
+    stage: str
+    name: str
+    share: float  # of the time, relative to the other steps
+    command: tuple[str, ...]
+    missing: str = ""  # why it cannot run here
+
+    def __str__(self) -> str:
+        return f"{self.stage}/{self.name}"
+
+
+def pytest_command(*arguments: str) -> tuple[str, ...]:
+    return *_PYTHON, "-m", "pytest", "-p", "gpu_check_plugin", "-p", "no:cacheprovider", "--tb=short", *arguments
+
+
+def gpu_tests_command(*folders: str) -> tuple[str, ...]:
+    workers = ("-n", str(min(len(os.sched_getaffinity(0)), _MOST_WORKERS))) if find_spec("xdist") else ()
+    return pytest_command("-q", "--gpu-side", "--continue-on-collection-errors", *workers, *folders)
+
+
+def steps_of(stage: str, level: str) -> list[Step]:
+    def rows(name: str, share: float) -> Step:
+        return Step(stage, name, share, pytest_command("-v", f"bench/test_{name}.py"))
+
+    if stage == "seam":
+        return [rows("seam", 30)]
+    if stage == "training":
+        return [rows("training", 50)]
+    if stage == "benchmarks":
+        return [rows("gemm", 70), rows("convnet", 45)]
+    doctor = Step(stage, "doctor", 50, _DOCTOR)
+    if level == "simulated":  # the test suite already runs the rest on the simulator
+        return [doctor]
+    return [doctor, Step(stage, "tests", 160, gpu_tests_command("tests/kernels", "tests/ops")), _sanitizer(stage)]
+
+
+def _sanitizer(stage: str) -> Step:
+    folders = os.pathsep.join([*os.get_exec_path(), "/usr/local/cuda/bin"])
+    if (program := shutil.which("compute-sanitizer", path=folders)) is None:
+        return Step(stage, "sanitizer", 1, (), missing="compute-sanitizer is not installed")
+    # A failed call raises anyway, and CUDA's libraries make calls that fail by design as they start.
+    options = "--tool", "memcheck", "--error-exitcode", "1", "--report-api-errors", "no"
+    return Step(stage, "sanitizer", 45, (program, *options, *_DOCTOR))

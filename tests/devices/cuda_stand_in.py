@@ -1,0 +1,243 @@
+"""CUDA as CuPy's bindings present it, on two simulated H100s. It refuses what CUDA's headers say that CUDA does."""
+
+import ctypes
+import itertools
+import os
+import threading
+import types
+from pathlib import Path
+
+import cupy_hooks
+import numpy as np
+from cuda.bindings import driver as enums
+
+from kernelflow.kernels.simulator import Fault
+from kernelflow.runtime.devices.simulated import SimulatedDriver
+
+TOTAL_BYTES, PINNABLE_BYTES, ELAPSED_MS = 1 << 30, 1 << 26, 2.0
+NO_MEMORY, NOT_READY, ILLEGAL_ADDRESS, CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED = 2, 600, 700, 900, 901
+_NO_CONTEXT, _INVALID_VALUE = 201, 1
+_NON_BLOCKING, _RELAXED, _COPY_DEFAULT, _MOST_DYNAMIC_SHARED = 1, 2, 4, 8
+
+
+def _fail(status):
+    from cupy_backends.cuda.api.runtime import CUDARuntimeError
+
+    raise CUDARuntimeError(status)
+
+
+class _Thread(threading.local):
+    device = 0
+    has_context = False
+
+
+class Cuda:
+    """The methods have the names and the arguments of the bindings that they replace."""
+
+    def __init__(self):
+        self.cards = [SimulatedDriver("sm_90"), SimulatedDriver("sm_90")]
+        self.blocks, self.pinned, self.handles = [{}, {}], {}, {}
+        self.thread, self._numbers = _Thread(), itertools.count(0x1000)
+
+    @property
+    def _card(self):
+        return self.cards[self.thread.device]
+
+    def _new(self, **fields):
+        handle = next(self._numbers)
+        self.handles[handle] = types.SimpleNamespace(device=self.thread.device, **fields)
+        return handle
+
+    def _own(self, handle):
+        assert self.handles[handle].device == self.thread.device, "the handle belongs to another device"
+        return self.handles[handle]
+
+    def _destroy(self, handle):
+        del self.handles[handle]
+
+    streamDestroy = eventDestroy = graphDestroy = graphExecDestroy = moduleUnload = _destroy
+
+    def getDeviceCount(self):
+        return len(self.cards)
+
+    def getDevice(self):
+        return self.thread.device
+
+    def setDevice(self, device):
+        self.thread.device, self.thread.has_context = device, True
+
+    def _ensure_context(self):
+        self.thread.has_context = True
+
+    def getDeviceProperties(self, device):
+        target = self.cards[device].target
+        return {
+            "name": b"CUDA stand-in",
+            "major": 9,
+            "minor": 0,
+            "multiProcessorCount": target.multiprocessors,
+            "sharedMemPerBlockOptin": target.shared_bytes,
+            "totalGlobalMem": TOTAL_BYTES,
+        }
+
+    def memGetInfo(self):
+        held = sum(nbytes for _, nbytes in self.blocks[self.thread.device].values())
+        return TOTAL_BYTES - (64 << 20) - held, TOTAL_BYTES
+
+    def malloc(self, size):
+        if size > self.memGetInfo()[0]:
+            _fail(NO_MEMORY)
+        block = self._card.allocate(self._card.create_stream(), size)
+        self.blocks[self.thread.device][block.ptr] = block, size
+        return block.ptr
+
+    def free(self, ptr):
+        """Keeps the memory, because the launches that were captured name all that existed then."""
+
+    def hostAlloc(self, size, flags):
+        if size > PINNABLE_BYTES:
+            _fail(NO_MEMORY)
+        array = self._card.allocate_pinned(size)
+        self.pinned[array.ctypes.data] = array
+        return array.ctypes.data
+
+    def freeHost(self, ptr):
+        del self.pinned[ptr]
+
+    def memcpyAsync(self, dst, src, size, kind, stream):
+        assert kind == _COPY_DEFAULT
+        queue = self._own(stream).queue
+        if src in self.pinned:
+            self._card.upload(queue, dst, self.pinned[src][:size])
+        elif dst in self.pinned:
+            self._card.download(queue, self.pinned[dst][:size], src)
+        else:
+            self._card.copy(queue, dst, src, size)
+
+    def memsetAsync(self, ptr, value, size, stream):
+        assert value == 0
+        self._card.zero(self._own(stream).queue, ptr, size)
+
+    def streamCreateWithPriority(self, flags, priority):
+        assert flags == _NON_BLOCKING, "a blocking stream waits for other libraries' default stream"
+        return self._new(queue=self._card.create_stream(), is_ruined=False)
+
+    def streamWaitEvent(self, stream, event, options):
+        self._card.wait_event(self._own(stream).queue, self.handles[event].clock)
+
+    def eventCreateWithFlags(self, flags):
+        return self._new(is_timed=not flags & 2, clock={}, polls=0)
+
+    def eventRecord(self, event, stream):
+        self._own(event).clock = self._card.record(self._own(stream).queue)
+
+    def eventQuery(self, event):
+        """No event is done when it is first asked about."""
+        found = self.handles[event]
+        found.polls += 1
+        if found.polls == 1:
+            return NOT_READY
+        try:
+            self.cards[found.device].wait(found.clock)
+        except Fault:
+            return ILLEGAL_ADDRESS
+        return 0
+
+    def eventElapsedTime(self, start, end):
+        assert self.handles[start].is_timed and self.handles[end].is_timed and self.handles[end].polls > 1
+        return ELAPSED_MS
+
+    def streamBeginCapture(self, stream, options):
+        given, mode = (ctypes.c_int * 2).from_address(options)
+        assert (given, mode) == (1, _RELAXED)
+        self._own(stream).queue.captured = []
+
+    def streamSynchronize(self, stream):
+        """Only to ruin a capture."""
+        self._own(stream).is_ruined = True
+        _fail(CAPTURE_UNSUPPORTED)
+
+    def streamEndCapture(self, stream):
+        found = self._own(stream)
+        work, was_ruined = found.queue.captured, found.is_ruined
+        found.queue.captured, found.is_ruined = None, False
+        return _fail(CAPTURE_INVALIDATED) if was_ruined else self._new(work=work)
+
+    def graphInstantiate(self, graph):
+        return self._new(work=self._own(graph).work)
+
+    def graphLaunch(self, graph, stream):
+        self._card.replay(self._own(stream).queue, self._own(graph).work)
+
+    def moduleLoad(self, filename):
+        assert self.thread.has_context and Path(filename).read_bytes().startswith(b"\x7fELF")
+        return self._new(ptx=Path(filename).with_suffix(".ptx").read_text())
+
+    def moduleGetFunction(self, module, name):
+        kernel, _ = self._card.load(types.SimpleNamespace(ptx=self._own(module).ptx, entry=name), 0)
+        return self._new(kernel=kernel, most_shared=48 << 10)
+
+    def funcSetAttribute(self, function, attribute, value):
+        assert attribute == _MOST_DYNAMIC_SHARED and value <= self._card.target.shared_bytes
+        self._own(function).most_shared = value
+
+    def launchKernel(self, function, gx, gy, gz, bx, by, bz, shared_bytes, stream, table, extra):
+        found = self._own(function)
+        assert self.thread.has_context and not extra
+        addresses = (ctypes.c_void_p * len(found.kernel.parameters)).from_address(table)
+        parameters = [ctypes.string_at(at, declared.size) for at, declared in zip(addresses, found.kernel.parameters)]
+        spans = [(ptr, nbytes, True) for ptr, (_, nbytes) in self.blocks[self.thread.device].items()]
+        shape = (gx, gy, gz), (bx, by, bz), shared_bytes
+        self._card.launch(self._own(stream).queue, (found.kernel, found.most_shared), *shape, parameters, spans)
+
+    def encode_tensor_map(self, out, dtype, rank, address, dims, strides, box, steps, *modes):
+        if not self.thread.has_context:
+            return _NO_CONTEXT
+        expected = (
+            enums.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+            enums.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
+            enums.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            enums.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+        )
+        if out % 64 or modes != expected or steps[:rank] != [1] * rank:
+            return _INVALID_VALUE
+        name = enums.CUtensorMapDataType(dtype).name.removeprefix("CU_TENSOR_MAP_DATA_TYPE_").lower()
+        try:
+            ctypes.memmove(out, self._card.tensor_map(address, name, dims[:rank], strides[: rank - 1], box[:rank]), 128)
+        except ValueError:
+            return _INVALID_VALUE
+        return 0
+
+
+def _libcuda(cuda):
+    """Its functions are C functions with no declared types, as ctypes gives them, so the caller's packing is tested."""
+    int32, pointer = ctypes.c_int, ctypes.c_void_p
+    ints, longs, words = map(ctypes.POINTER, (int32, ctypes.c_uint64, ctypes.c_uint32))
+
+    def function(body, *argument_types):
+        return ctypes.cast(ctypes.CFUNCTYPE(int32, *argument_types)(body), ctypes.CFUNCTYPE(int32))
+
+    def answers(value):
+        return function(lambda out: np.ctypeslib.as_array(out, (1,)).fill(value) or 0, ints)
+
+    encode_types = pointer, int32, ctypes.c_uint32, pointer, longs, longs, words, words, *[int32] * 4
+    return types.SimpleNamespace(
+        cuInit=function(lambda flags: 0, int32),
+        cuDeviceGetCount=answers(len(cuda.cards)),
+        cuDriverGetVersion=answers(13000),
+        cuTensorMapEncodeTiled=function(cuda.encode_tensor_map, *encode_types),
+    )
+
+
+def install():
+    """For the rest of this process, kernelflow finds two real GPUs."""
+    os.environ.pop("KERNELFLOW_SIMULATE", None)
+    os.environ.pop("KERNELFLOW_PORTABLE", None)
+    os.environ["CUDA_VISIBLE_DEVICES"] = "none"  # hides any real card from the real bindings
+    cuda = Cuda()
+    cupy_hooks.redirect(cuda)
+    import cupy  # noqa: F401 - while ctypes is still whole
+
+    library, load = _libcuda(cuda), ctypes.CDLL
+    ctypes.CDLL = lambda name, *more, **options: library if name == "libcuda.so.1" else load(name, *more, **options)
+    return cuda
