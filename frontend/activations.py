@@ -7,6 +7,7 @@ from ..runtime import primitives as p
 from ..runtime.tensor import Tensor
 from . import ops
 from .arguments import look_up
+from .logits import Origin, link
 from .ops.promotion import promote
 from .symbolic import recorded
 
@@ -35,28 +36,22 @@ def gelu(x: Any, approximate: bool = False) -> Any:
 
 @recorded
 def sigmoid(x: Any) -> Tensor:
-    return remember_logits(ops.sigmoid(x), "sigmoid", x)
+    (x,) = promote(x, floating=True)
+    return link(ops.sigmoid(x), Origin("sigmoid", x))
 
 
 @recorded
 def softmax(x: Any, axis: int = -1) -> Tensor:
+    (x,) = promote(x, floating=True)
     y: Tensor = ops.softmax(x, axis)
-    return remember_logits(y, "softmax", x) if axis in (-1, y.ndim - 1) else y
+    return link(y, Origin("softmax", x)) if axis in (-1, y.ndim - 1) else y
 
 
-def remember_logits(probabilities: Tensor, activation: str, logits: Any) -> Tensor:
-    """A cross-entropy then starts from the logits, and stays exact where a probability has rounded to 0 or 1."""
-    vars(probabilities).setdefault("_logits", {})[activation] = logits if isinstance(logits, Tensor) else None
-    return probabilities
-
-
-def logits_of(probabilities: Tensor, activation: str) -> Tensor | None:
-    return vars(probabilities).get("_logits", {}).get(activation)
+_BY_NAME: dict[str, Callable[..., Any]] = {name: globals()[name] for name in __all__ if name != "get"}
 
 
 def get(identifier: Any) -> Callable[..., Any]:
-    known: dict[str, Callable[..., Any]] = {name: globals()[name] for name in __all__ if name != "get"}
-    found: Callable[..., Any] = (
-        identifier if callable(identifier) else look_up("activation", identifier or "linear", known)
-    )
-    return found
+    """From a name or a function. None is `linear`."""
+    if identifier is None:
+        return linear
+    return identifier if callable(identifier) else look_up("activation", identifier, _BY_NAME)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..kernels.dtypes import Array
 from ..runtime import primitives
-from ..runtime.errors import InvalidArgumentError
+from ..runtime.errors import InvalidArgumentError, ShapeError
 from ..runtime.tensor import Tensor
 from . import seeds
 from .arguments import look_up, snake_case
@@ -32,7 +32,11 @@ class Constant(Initializer):
         self.value = value
 
     def __call__(self, shape: Any, dtype: Any = None) -> Tensor:
-        return primitives.cast(np.broadcast_to(np.asarray(self.value), shape), dtype or "float32")
+        try:
+            values = np.broadcast_to(np.asarray(self.value), shape)
+        except ValueError:
+            raise ShapeError(f"Constant: a value of shape {np.shape(self.value)} cannot fill shape {shape}.") from None
+        return primitives.cast(values, dtype or "float32")
 
 
 class Zeros(Constant):
@@ -140,6 +144,6 @@ _BY_NAME |= {"uniform": RandomUniform, "normal": RandomNormal}
 
 
 def get(identifier: Any) -> Any:
-    """From a name, a class, or anything that can be called with a shape and a dtype."""
-    found = identifier if callable(identifier) else look_up("initializer", identifier, _BY_NAME)
+    """From a name, a class, or anything that can be called with a shape and a dtype. None stays None."""
+    found = identifier if identifier is None or callable(identifier) else look_up("initializer", identifier, _BY_NAME)
     return found() if isinstance(found, type) else found

@@ -11,8 +11,8 @@ __all__ = ["DTypePolicy", "Policy", "dtype_policy", "global_policy", "set_dtype_
 class DTypePolicy:
     """A dtype's name, or "mixed_bfloat16": float32 weights, cast to bfloat16 where they are used."""
 
-    def __init__(self, name: Any) -> None:
-        name = name if isinstance(name, str) else as_dtype(name)
+    def __init__(self, name: Any = None) -> None:
+        name = name if isinstance(name, str) else as_dtype("float32" if name is None else name)
         if name == "mixed_float16":
             raise UnimplementedError('"mixed_float16" needs loss scaling, which is missing. Use "mixed_bfloat16".')
         if name != "mixed_bfloat16" and name not in DTYPES:
@@ -46,7 +46,7 @@ def global_policy() -> DTypePolicy:
 def set_global_policy(policy: Any) -> None:
     """For the layers made from now on."""
     global _global
-    _global = as_policy(policy or "float32")
+    _global = as_policy("float32" if policy is None else policy)
 
 
 Policy, dtype_policy, set_dtype_policy = DTypePolicy, global_policy, set_global_policy

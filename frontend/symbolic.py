@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from ..runtime import nest
 from ..runtime.context import scope
 from ..runtime.dtypes import as_dtype
+from ..runtime.errors import ShapeError
 from ..runtime.graph.graph import Graph
 from ..runtime.operators import Operators
 from ..runtime.tensor import Spec, Value
@@ -22,9 +23,9 @@ _order = itertools.count()
 class KerasTensor(Operators["KerasTensor"]):
     """A shape, in which None is any length, and a dtype. It has no value."""
 
-    def __init__(self, shape: PartialShape, dtype: Any = "float32", name: str | None = None) -> None:
+    def __init__(self, shape: PartialShape, dtype: Any = "float32", *, name: str | None = None) -> None:
         self.shape, self.dtype, self.name = tuple(shape), as_dtype(dtype), name
-        self.call: Call | None = None  # that made it
+        self._made_by: Call | None = None
 
     @property
     def ndim(self) -> int:
@@ -41,7 +42,7 @@ class KerasTensor(Operators["KerasTensor"]):
             "and put any other code in the `call` of a Layer."
         )
 
-    __array__ = __bool__ = __iter__ = __float__ = numpy = _refuse
+    __array__ = __bool__ = __iter__ = __float__ = __int__ = numpy = _refuse
 
     def __repr__(self) -> str:
         return f"<KerasTensor shape={self.shape} dtype={self.dtype.name}>"
@@ -59,7 +60,7 @@ class Call:
     def __post_init__(self) -> None:
         self.arguments = nest.map_structure(lambda leaf: leaf, self.arguments)  # the caller may reuse its lists
         for output in symbolic_leaves(self.outputs):
-            output.call = self
+            output._made_by = self
 
 
 def symbolic_leaves(structure: Any) -> list[KerasTensor]:
@@ -79,7 +80,13 @@ def infer_outputs(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
 
         with scope(graph=graph, tapes=(), pending=None):
             traced_args, traced_kwargs = nest.map_structure(stand_in, (args, kwargs))
-            return function(*traced_args, **traced_kwargs)
+            try:
+                return function(*traced_args, **traced_kwargs)
+            except ShapeError as error:
+                shapes = [x.shape for x in symbolic_leaves((args, kwargs))]
+                if any(None in shape for shape in shapes):
+                    error.add_note(f"  {side} stands for each None in {', '.join(map(str, shapes))}")
+                raise
 
     def merge(first: Any, second: Any) -> Any:
         if not isinstance(first, Value):

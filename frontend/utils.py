@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.dtypes import Array
+from ..runtime.convert import to_array
 from ..runtime.errors import InvalidArgumentError
 from ..runtime.generator import streams
 from . import seeds
@@ -25,11 +26,13 @@ def set_random_seed(seed: int) -> None:
 
 
 def to_categorical(x: Any, num_classes: int | None = None) -> Array:
-    """One-hot rows of float32. A last axis of length 1 is dropped first."""
-    labels = np.asarray(x)
+    """One-hot rows of float64. A last axis of length 1 is dropped first."""
+    labels = to_array(x, None, "to_categorical")
     labels = labels[..., 0] if labels.ndim > 1 and labels.shape[-1] == 1 else labels
-    classes = num_classes or int(labels.max(initial=0)) + 1
-    rows: Array = (labels[..., None] == np.arange(classes)).astype(np.float32)
+    classes = num_classes or int(labels.max(initial=0, where=np.isfinite(labels))) + 1
+    rows: Array = (labels[..., None] == np.arange(classes)).astype(np.float64)
     if (missed := labels[~rows.any(-1)]).size:
-        raise InvalidArgumentError(f"to_categorical: label {missed[0]} is outside the valid range [0, {classes}).")
+        raise InvalidArgumentError(
+            f"to_categorical: label {missed[0]} is outside the valid range: a whole number from 0 to {classes - 1}."
+        )
     return rows

@@ -1,15 +1,17 @@
 """Keras's variable."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..runtime import primitives, variable
+from ..runtime.context import init_scope
 from ..runtime.convert import convert, dtype_of
-from ..runtime.errors import InvalidArgumentError, ShapeError
+from ..runtime.errors import ShapeError
 from ..runtime.tensor import Tensor, Value
 from . import initializers
 from .arguments import unique_name
+from .tracking import now
 
 
 class Variable(variable.Variable):
@@ -26,26 +28,36 @@ class Variable(variable.Variable):
         name: str | None = None,
     ) -> None:
         name = name or unique_name("variable")
-        is_rule = isinstance(initializer, str) or callable(initializer)
-        if is_rule and (shape is None or None in (shape := (shape,) if np.isscalar(shape) else tuple(shape))):
-            raise InvalidArgumentError(f"Variable '{name}': an initializer needs a fully known shape, but got {shape}.")
-        if is_rule:
-            dtype = dtype or "float32"
-            super().__init__(
-                lambda: primitives.cast(initializers.get(initializer)(shape, dtype=dtype), dtype), trainable, name=name
-            )
+        who = f"Variable '{name}'"
+        if isinstance(initializer, str) or callable(initializer):
+            shape, dtype = _known_shape(who, shape), dtype or "float32"
+            with init_scope():
+                first = primitives.cast(initializers.get(initializer)(shape, dtype=dtype), dtype)
         else:
-            super().__init__(
-                primitives.cast(initializer, dtype or dtype_of(initializer, "Variable")), trainable, name=name
-            )
-        if shape is not None and self.shape != tuple(shape):
-            raise ShapeError(f"Variable '{name}': expected a first value of shape {shape}, but got {self.shape}.")
-        self.autocast = autocast
+            first = primitives.cast(initializer, dtype or dtype_of(initializer, who))
+        if shape is not None and first.shape != _known_shape(who, shape):
+            raise ShapeError(f"{who}: expected a first value of shape {shape}, but got {first.shape}.")
+        super().__init__(first, trainable, name=name)
+        self.autocast, self._made_at = autocast, now()
 
     @property
     def value(self) -> Tensor:
         return convert(self)
 
+    # Keras names the argument `value`, and TensorFlow `delta`.
+    def assign_add(self, value: Any) -> Self:
+        return super().assign_add(value)
+
+    def assign_sub(self, value: Any) -> Self:
+        return super().assign_sub(value)
+
     def _convert(self, value: Any, op: str) -> Tensor:
         value = value.read_value() if isinstance(value, variable.Variable) else value
         return super()._convert(primitives.cast(value, self.dtype) if isinstance(value, Value) else value, op)
+
+
+def _known_shape(who: str, shape: Any) -> tuple[int, ...]:
+    sides = tuple(shape) if np.iterable(shape) else (shape,)
+    if not all(hasattr(side, "__index__") and side >= 0 for side in sides):
+        raise ShapeError(f"{who} needs a shape whose sides are all known ints, but got {shape!r}.")
+    return tuple(map(int, sides))

@@ -1,10 +1,11 @@
 """The hooks, and the list that calls them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from ...runtime import nest
 from ...runtime.errors import InvalidArgumentError
 
 Logs = dict[str, Any] | None
@@ -60,26 +61,27 @@ def as_numbers(logs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class CallbackList:
-    def __init__(self, callbacks: Iterable[Callback] | Callback | None, model: Any, **params: Any) -> None:
-        self._callbacks = [callbacks] if isinstance(callbacks, Callback) else list(callbacks or [])
+    """The loop's own callbacks come last, so that they see what the user's add to the logs."""
+
+    def __init__(self, given: Any, model: Any, *own: Callback, **params: Any) -> None:
+        self._callbacks = [*nest.flatten(given or []), *own]
         for callback in self._callbacks:
             if not isinstance(callback, Callback):
                 raise InvalidArgumentError(f"`callbacks` must hold instances of Callback, but has {callback!r}.")
             callback.set_model(model)
             callback.set_params(params)
 
-    def __iter__(self) -> Iterator[Callback]:
-        return iter(self._callbacks)
-
     def call(self, hook: str, *position: int, logs: Logs = None) -> None:
         for method in self._overriding(hook):
             method(*position, {} if logs is None else logs)
 
     def end_batch(self, mode: str, batch: int, pending: Mapping[str, Any]) -> None:
+        """Waits for the figures only if some callback wants them."""
         if any(self._overriding(hook := f"on_{mode}_batch_end")):
             self.call(hook, batch, logs=as_numbers(pending))
 
     def _overriding(self, hook: str) -> Iterator[Any]:
+        """`on_batch_begin` and `on_batch_end` are older names of the hooks of training."""
         for callback in self._callbacks:
             for name in dict.fromkeys([hook, hook.replace("train_batch", "batch")]):
                 if getattr(method := getattr(callback, name), "__func__", None) is not getattr(Callback, name):

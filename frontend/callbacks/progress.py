@@ -41,6 +41,9 @@ class Progress:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._erase_bar()
+
+    def _erase_bar(self) -> None:
         if self._live:
             self._live.stop()
 
@@ -51,7 +54,7 @@ class Progress:
             self._drawn = time.perf_counter()
 
     def finish(self, logs: Mapping[str, Any]) -> None:
-        self.__exit__()
+        self._erase_bar()
         if self._verbose:
             self._console.print(self._line(logs))
 
@@ -59,7 +62,8 @@ class Progress:
         from rich.text import Text
 
         seconds, filled = time.perf_counter() - self._started, _WIDTH * self._done // max(self._steps, 1)
-        bar = [("━" * filled, "green"), ("━" * (_WIDTH - filled), "dim")] if self._verbose == 1 else [("-", "")]
+        full, empty = "=." if self._console.options.ascii_only else "━─"
+        bar = [(full * filled, "green"), (empty * (_WIDTH - filled), "dim")] if self._verbose == 1 else [("-", "")]
         timing = f" {seconds:.0f}s {1000 * seconds / max(self._done, 1):.1f}ms/step"
         figures = "".join(f" - {name}: {_figure(value)}" for name, value in logs.items())
         return Text.assemble((f"{self._done}/{self._steps} ", "bold"), *bar, timing, figures)

@@ -1,60 +1,49 @@
 """Layers that multiply by a kernel or look up in a table."""
 
-from typing import Any
+import warnings
+from typing import Any, ClassVar
 
 from ...runtime import primitives as p
 from ...runtime.primitives.windows import as_padding, as_pair
 from ...runtime.tensor import Tensor
 from .. import activations, initializers
 from ..arguments import positive_int, refuse_unsupported, require_channels_last
+from ..logits import Origin, link
 from ..symbolic import PartialShape
-from .layer import ANY_RANK, Layer
-
-_PENALTIES = ("kernel_regularizer", "bias_regularizer", "kernel_constraint", "bias_constraint", "lora_rank")
+from .layer import Layer
 
 
 class _Affine(Layer):
     """activation(product(x, kernel) + bias), where the kernel's last two axes are inputs and outputs."""
 
-    _ranks: range
+    _unsupported: ClassVar = dict.fromkeys(
+        ["kernel_regularizer", "bias_regularizer", "kernel_constraint", "bias_constraint", "lora_rank", "lora_alpha"]
+    )
 
     def __init__(
-        self,
-        taps: tuple[int, ...],
-        outputs: int,
-        activation: Any,
-        use_bias: bool,
-        kernel_initializer: Any,
-        bias_initializer: Any,
-        **kwargs: Any,
+        self, activation: Any, use_bias: bool, kernel_initializer: Any, bias_initializer: Any, **kwargs: Any
     ) -> None:
-        refuse_unsupported(type(self).__name__, **{name: kwargs.pop(name, None) for name in _PENALTIES})
         super().__init__(**kwargs)
-        self._taps, self._outputs, self._inputs = taps, outputs, None
         self.activation, self.use_bias = activations.get(activation), use_bias
-        self.kernel_initializer, self.bias_initializer = map(initializers.get, (kernel_initializer, bias_initializer))
+        self.kernel_initializer = initializers.get(kernel_initializer)
+        self.bias_initializer = initializers.get(bias_initializer)
+        self._input_features: int | None = None
 
-    def check_input(self, input_shape: PartialShape) -> None:
-        self.require_shape(input_shape, self._ranks, -1, self._inputs)
-
-    def build(self, input_shape: Any) -> None:
-        self._inputs = input_shape[-1]
-        self.kernel = self.add_weight(
-            (*self._taps, self._inputs, self._outputs), self.kernel_initializer, name="kernel"
-        )
-        self.bias = self.add_weight((self._outputs,), self.bias_initializer, name="bias") if self.use_bias else None
+    def _add_kernel_and_bias(self, shape: tuple[int, ...]) -> None:
+        self._input_features = shape[-2]
+        self.kernel = self.add_weight(shape, self.kernel_initializer, name="kernel")
+        self.bias = self.add_weight(shape[-1:], self.bias_initializer, name="bias") if self.use_bias else None
 
     def call(self, inputs: Tensor) -> Any:
         y = self._product(p.cast(inputs, self.compute_dtype))
-        return self.activation(y if self.bias is None else y + self.bias)
+        y = y if self.bias is None else y + self.bias
+        return self.activation(link(y, Origin("linear")))
 
     def _product(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
 
 class Dense(_Affine):
-    _ranks = ANY_RANK[2:]
-
     def __init__(
         self,
         units: int,
@@ -64,18 +53,21 @@ class Dense(_Affine):
         bias_initializer: Any = "zeros",
         **kwargs: Any,
     ) -> None:
-        self.units = positive_int("Dense", "units", units)
-        if "input_dim" in kwargs:
-            kwargs["input_shape"] = (kwargs.pop("input_dim"),)
-        super().__init__((), self.units, activation, use_bias, kernel_initializer, bias_initializer, **kwargs)
+        super().__init__(activation, use_bias, kernel_initializer, bias_initializer, **kwargs)
+        self.units = positive_int(str(self), "units", units)
+
+    def _check_input(self, input_shape: PartialShape) -> None:
+        self._require_rank(input_shape, 2, or_more=True)
+        self._require_length(input_shape, -1, self._input_features)
+
+    def build(self, input_shape: Any) -> None:
+        self._add_kernel_and_bias((input_shape[-1], self.units))
 
     def _product(self, x: Tensor) -> Tensor:
         return p.matmul(x, self.kernel)
 
 
 class Conv2D(_Affine):
-    _ranks = range(4, 5)
-
     def __init__(
         self,
         filters: int,
@@ -91,15 +83,21 @@ class Conv2D(_Affine):
         bias_initializer: Any = "zeros",
         **kwargs: Any,
     ) -> None:
-        require_channels_last("Conv2D", data_format)
-        refuse_unsupported("Conv2D", groups=None if groups == 1 else groups)
-        self.filters = positive_int("Conv2D", "filters", filters)
-        self.kernel_size = as_pair("Conv2D", "kernel_size", kernel_size)
-        self.strides, self.padding = as_pair("Conv2D", "strides", strides), as_padding("Conv2D", padding)
-        self.dilation_rate = as_pair("Conv2D", "dilation_rate", dilation_rate)
-        super().__init__(
-            self.kernel_size, self.filters, activation, use_bias, kernel_initializer, bias_initializer, **kwargs
-        )
+        super().__init__(activation, use_bias, kernel_initializer, bias_initializer, **kwargs)
+        who = str(self)
+        require_channels_last(who, data_format)
+        refuse_unsupported(who, groups=None if groups == 1 else groups)
+        self.filters = positive_int(who, "filters", filters)
+        self.kernel_size = as_pair(who, "kernel_size", kernel_size)
+        self.strides, self.padding = as_pair(who, "strides", strides), as_padding(who, padding)
+        self.dilation_rate = as_pair(who, "dilation_rate", dilation_rate)
+
+    def _check_input(self, input_shape: PartialShape) -> None:
+        self._require_rank(input_shape, 4)
+        self._require_length(input_shape, -1, self._input_features)
+
+    def build(self, input_shape: Any) -> None:
+        self._add_kernel_and_bias((*self.kernel_size, input_shape[-1], self.filters))
 
     def _product(self, x: Tensor) -> Tensor:
         return p.conv2d(x, self.kernel, self.strides, self.padding, self.dilation_rate, op=str(self))
@@ -108,25 +106,17 @@ class Conv2D(_Affine):
 class Embedding(Layer):
     """An index outside [0, input_dim) is an error, and voids the step."""
 
-    def __init__(
-        self,
-        input_dim: int,
-        output_dim: int,
-        embeddings_initializer: Any = "uniform",
-        embeddings_regularizer: None = None,
-        embeddings_constraint: None = None,
-        mask_zero: bool = False,
-        **kwargs: Any,
-    ) -> None:
-        refuse_unsupported(
-            "Embedding",
-            embeddings_regularizer=embeddings_regularizer,
-            embeddings_constraint=embeddings_constraint,
-            mask_zero=mask_zero,
-        )
+    _unsupported: ClassVar = {
+        "mask_zero": False,
+        **dict.fromkeys(["embeddings_regularizer", "embeddings_constraint", "weights", "lora_rank", "lora_alpha"]),
+    }
+
+    def __init__(self, input_dim: int, output_dim: int, embeddings_initializer: Any = "uniform", **kwargs: Any) -> None:
+        if kwargs.pop("input_length", None) is not None:
+            warnings.warn("Embedding: `input_length` has no effect, as in Keras 3. Use an Input.", stacklevel=2)
         super().__init__(**{"autocast": False, **kwargs})  # indices that arrive as floats must not be rounded
-        self.input_dim = positive_int("Embedding", "input_dim", input_dim)
-        self.output_dim = positive_int("Embedding", "output_dim", output_dim)
+        self.input_dim = positive_int(str(self), "input_dim", input_dim)
+        self.output_dim = positive_int(str(self), "output_dim", output_dim)
         self.embeddings_initializer = initializers.get(embeddings_initializer)
 
     def build(self, input_shape: Any = None) -> None:

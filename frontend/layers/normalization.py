@@ -1,20 +1,24 @@
 """Normalization."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from ...runtime import primitives as p
 from ...runtime.tensor import Tensor
 from .. import initializers
-from ..arguments import fraction, refuse_unsupported
+from ..arguments import fraction
 from ..symbolic import PartialShape
 from ..variable import Variable
-from .layer import ANY_RANK, Layer
-
-_UNSUPPORTED = ("beta_regularizer", "gamma_regularizer", "beta_constraint", "gamma_constraint", "synchronized")
+from .layer import Layer
 
 
 class BatchNormalization(Layer):
     """Computes in float32 under mixed precision. A frozen one uses its moving statistics, even in training."""
+
+    _unsupported: ClassVar = {
+        "synchronized": False,
+        "renorm": False,
+        **dict.fromkeys(["beta_regularizer", "gamma_regularizer", "beta_constraint", "gamma_constraint"]),
+    }
 
     def __init__(
         self,
@@ -29,7 +33,6 @@ class BatchNormalization(Layer):
         moving_variance_initializer: Any = "ones",
         **kwargs: Any,
     ) -> None:
-        refuse_unsupported("BatchNormalization", **{name: kwargs.pop(name, None) for name in _UNSUPPORTED})
         super().__init__(**kwargs)
         self.axis, self.epsilon, self.center, self.scale = int(axis), float(epsilon), center, scale
         self.momentum = fraction(str(self), "momentum", momentum, one_allowed=True)
@@ -38,8 +41,9 @@ class BatchNormalization(Layer):
         self.moving_variance_initializer = initializers.get(moving_variance_initializer)
         self._channels: int | None = None
 
-    def check_input(self, input_shape: PartialShape) -> None:
-        self.require_shape(input_shape, ANY_RANK[max(2, self.axis + 1, -self.axis) :], self.axis, self._channels)
+    def _check_input(self, input_shape: PartialShape) -> None:
+        self._require_rank(input_shape, max(2, self.axis + 1, -self.axis), or_more=True)
+        self._require_length(input_shape, self.axis, self._channels)
 
     def build(self, input_shape: Any) -> None:
         self._channels = input_shape[self.axis]

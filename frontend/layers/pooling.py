@@ -12,8 +12,8 @@ from .layer import Layer
 
 
 class _OnImages(Layer):
-    def check_input(self, input_shape: PartialShape) -> None:
-        self.require_shape(input_shape, range(4, 5))
+    def _check_input(self, input_shape: PartialShape) -> None:
+        self._require_rank(input_shape, 4)
 
 
 class _Pooling(_OnImages):
@@ -43,6 +43,11 @@ class MaxPooling2D(_Pooling):
 
 class AveragePooling2D(_Pooling):
     _pool = p.avg_pool2d
+
+    def __init__(
+        self, pool_size: Any, strides: Any = None, padding: str = "valid", data_format: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(pool_size, strides, padding, data_format, **kwargs)
 
 
 class _GlobalPooling(_OnImages):

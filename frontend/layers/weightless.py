@@ -4,12 +4,15 @@ import math
 from typing import Any
 
 from ...runtime import primitives as p
-from ...runtime.errors import InvalidArgumentError
+from ...runtime.dtypes import DType
+from ...runtime.errors import InvalidArgumentError, ShapeError
 from ...runtime.tensor import Tensor
 from .. import activations, random
 from ..arguments import fraction, require_channels_last
 from ..symbolic import PartialShape
-from .layer import ANY_RANK, Layer
+from .calling import Args
+from .layer import Layer
+from .shapes import is_shape
 
 
 class Activation(Layer):
@@ -63,8 +66,8 @@ class Flatten(Layer):
         super().__init__(**kwargs)
         require_channels_last(str(self), data_format)
 
-    def check_input(self, input_shape: PartialShape) -> None:
-        self.require_shape(input_shape, ANY_RANK[1:])
+    def _check_input(self, input_shape: PartialShape) -> None:
+        self._require_rank(input_shape, 1, or_more=True)
 
     def call(self, inputs: Tensor) -> Tensor:
         return p.reshape(inputs, (inputs.shape[0], math.prod(inputs.shape[1:])))
@@ -75,11 +78,32 @@ class Reshape(Layer):
 
     def __init__(self, target_shape: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.target_shape = tuple(target_shape)
+        is_valid = is_shape(target_shape) and all(side is not None and side >= -1 for side in target_shape)
+        if not is_valid or list(target_shape).count(-1) > 1:
+            raise InvalidArgumentError(
+                f"{self}: `target_shape` must be a tuple of lengths, with at most one -1, but is {target_shape!r}."
+            )
+        self.target_shape = tuple(map(int, target_shape))
 
-    def check_input(self, input_shape: PartialShape) -> None:
-        self.require_shape(input_shape, ANY_RANK[1:])
+    def _check_input(self, input_shape: PartialShape) -> None:
+        self._require_rank(input_shape, 1, or_more=True)
+
+    def compute_output_shape(self, input_shape: Any) -> PartialShape:
+        """Stated, because no stand-in for an unknown side would fit every target."""
+        batch, *sides = input_shape
+        missing = None
+        if None not in sides:
+            size, known = math.prod(sides), abs(math.prod(self.target_shape))
+            missing = size // max(known, 1) if -1 in self.target_shape else 1
+            if missing * known != size:
+                raise ShapeError(
+                    f"{self} cannot fit the {size} values of each sample of shape {tuple(input_shape)} into "
+                    f"{self.target_shape}. `target_shape` leaves out the batch."
+                )
+        return batch, *(missing if side == -1 else side for side in self.target_shape)
+
+    def _output_dtype(self, args: Args) -> DType:
+        return self.compute_dtype if self.autocast and args[0].dtype.is_floating else args[0].dtype
 
     def call(self, inputs: Tensor) -> Tensor:
-        rest = math.prod(inputs.shape[1:]) // max(1, abs(math.prod(self.target_shape)))
-        return p.reshape(inputs, (inputs.shape[0], *(rest if side == -1 else side for side in self.target_shape)))
+        return p.reshape(inputs, self.compute_output_shape(inputs.shape))

@@ -1,6 +1,5 @@
 """Losses."""
 
-from collections.abc import Callable
 from typing import Any
 
 from ..arguments import look_up
@@ -28,11 +27,11 @@ __all__ = [
 ]
 # fmt: on
 
-BY_NAME: dict[str, Callable[..., Any]] = {name: globals()[name] for name in __all__ if "_" in name}
-BY_NAME |= {"mse": mean_squared_error, "mae": mean_absolute_error}
+_BY_NAME = {name: globals()[name] for name in __all__ if name not in ("Loss", "get")}
+_BY_NAME |= {"mse": mean_squared_error, "mae": mean_absolute_error}
 
 
-def get(identifier: Any) -> Callable[..., Any]:
-    """From a name, a class, a Loss, or a function of (y_true, y_pred)."""
-    found: Callable[..., Any] = identifier if callable(identifier) else look_up("loss", identifier, BY_NAME)
+def get(identifier: Any) -> Any:
+    """A Loss or a function of (y_true, y_pred), from either of those, a name or a class. None stays None."""
+    found = identifier if identifier is None or callable(identifier) else look_up("loss", identifier, _BY_NAME)
     return found() if isinstance(found, type) else found

@@ -1,48 +1,16 @@
 """Losses as functions: one value for each sample."""
 
+import warnings
 from typing import Any
 
 from ...runtime import primitives as p
-from ...runtime.convert import convert, dtype_of
-from ...runtime.errors import ShapeError
 from ...runtime.primitives.primitive import normalize_axis
 from ...runtime.tensor import Tensor
-from ..activations import logits_of
+from ..arguments import fraction
 from ..backend import epsilon
+from ..logits import origin_of
 from ..ops.nn import dense_cross_entropy
-
-
-def as_predictions(y_pred: Any) -> Tensor:
-    """At least float32, so that a loss is never summed in 16 bits. Keeps the link to an activation's logits."""
-    wide = p.cast(y_pred, "float64" if dtype_of(y_pred, "loss") == "float64" else "float32")
-    if isinstance(y_pred, Tensor) and "_logits" in vars(y_pred):
-        vars(wide)["_logits"] = vars(y_pred)["_logits"]
-    return wide
-
-
-def paired(who: str, y_true: Any, y_pred: Any, hint: str = "") -> tuple[Tensor, Tensor]:
-    """Flat targets go with a column of predictions, and the reverse. Nothing else is broadcast: it would hide a bug."""
-    y_pred = as_predictions(y_pred)
-    y_true = p.cast(y_true, y_pred.dtype)
-    if (*y_true.shape, 1) == y_pred.shape or y_true.shape == (*y_pred.shape, 1):
-        return (y_true[..., None], y_pred) if y_true.ndim < y_pred.ndim else (y_true, y_pred[..., None])
-    if y_true.shape != y_pred.shape:
-        raise ShapeError(
-            f"{who}: predictions of shape {y_pred.shape} need targets of that shape, but got {y_true.shape}.{hint}"
-        )
-    return y_true, y_pred
-
-
-def as_labels(who: str, y_true: Any, y_pred: Tensor) -> Tensor:
-    labels = convert(y_true, op=who)
-    labels = labels[..., 0] if labels.ndim == y_pred.ndim and labels.shape[-1:] == (1,) else labels
-    if labels.shape != y_pred.shape[:-1]:
-        hint = " For one-hot targets, use the version without `sparse`." if labels.shape == y_pred.shape else ""
-        raise ShapeError(
-            f"{who}: predictions of shape {y_pred.shape} need integer labels of shape {y_pred.shape[:-1]}, "
-            f"but got {labels.shape}.{hint}"
-        )
-    return labels
+from .targets import as_labels, as_predictions, paired
 
 
 def _mean_of_last(values: Tensor, axis: int = -1) -> Tensor:
@@ -53,10 +21,27 @@ def _clipped(probabilities: Tensor) -> Tensor:
     return p.maximum(p.minimum(probabilities, 1 - epsilon()), epsilon())
 
 
-def _known_logits(y_pred: Tensor, activation: str, from_logits: bool) -> Tensor | None:
-    """An activation's own logits win even over `from_logits`, which would apply it twice."""
-    logits = logits_of(y_pred, activation)
-    return p.cast(logits, y_pred.dtype) if logits is not None else y_pred if from_logits else None
+def _smoothed(who: str, targets: Tensor, smoothing: float, classes: int) -> Tensor:
+    smoothing = fraction(who, "label_smoothing", smoothing, one_allowed=True)
+    return targets * (1 - smoothing) + smoothing / classes if smoothing else targets
+
+
+def _known_logits(who: str, y_pred: Tensor, activation: str | None, from_logits: bool) -> Tensor | None:
+    """The input of `activation`, if that made `y_pred`. It wins even over `from_logits`, which would apply it twice."""
+    origin = origin_of(y_pred)
+    if origin.activation == activation:
+        return origin.logits
+    if origin.activation == "linear" and not from_logits:
+        warnings.warn(
+            f"{who} expects probabilities, but got the output of a layer with no activation. "
+            "Pass from_logits=True, or end the model with a softmax or sigmoid.",
+            stacklevel=3,
+        )
+    return y_pred if from_logits else None
+
+
+def _softmax_logits(who: str, y_pred: Tensor, from_logits: bool, axis: int) -> Tensor | None:
+    return _known_logits(who, y_pred, "softmax" if axis == y_pred.ndim - 1 else None, from_logits)
 
 
 def mean_squared_error(y_true: Any, y_pred: Any) -> Tensor:
@@ -73,9 +58,10 @@ def mean_absolute_error(y_true: Any, y_pred: Any) -> Tensor:
 def binary_crossentropy(
     y_true: Any, y_pred: Any, from_logits: bool = False, label_smoothing: float = 0.0, axis: int = -1
 ) -> Tensor:
-    y_true, y_pred = paired("binary_crossentropy", y_true, y_pred)
-    y_true = y_true * (1 - label_smoothing) + label_smoothing / 2 if label_smoothing else y_true
-    if (logits := _known_logits(y_pred, "sigmoid", from_logits)) is None:
+    who = "binary_crossentropy"
+    y_true, y_pred = paired(who, y_true, y_pred)
+    y_true = _smoothed(who, y_true, label_smoothing, classes=2)
+    if (logits := _known_logits(who, y_pred, "sigmoid", from_logits)) is None:
         y_pred = _clipped(y_pred)
         return _mean_of_last(-y_true * p.log(y_pred) - (1 - y_true) * p.log1p(-y_pred), axis)
     # One test picks both pieces of the softplus, so its slope is right at 0 too.
@@ -87,20 +73,22 @@ def binary_crossentropy(
 def categorical_crossentropy(
     y_true: Any, y_pred: Any, from_logits: bool = False, label_smoothing: float = 0.0, axis: int = -1
 ) -> Tensor:
-    hint = " For integer labels, use sparse_categorical_crossentropy."
-    y_true, y_pred = paired("categorical_crossentropy", y_true, y_pred, hint)
-    axis = normalize_axis("categorical_crossentropy", axis, y_pred.ndim)
-    y_true = y_true * (1 - label_smoothing) + label_smoothing / y_true.shape[axis] if label_smoothing else y_true
-    if (logits := _known_logits(y_pred, "softmax", from_logits)) is None:
+    who = "categorical_crossentropy"
+    y_true, y_pred = paired(who, y_true, y_pred, "For integer labels, use sparse_categorical_crossentropy.")
+    axis = normalize_axis(who, axis, y_pred.ndim)
+    if y_pred.shape[axis] == 1:
+        warnings.warn(f"{who} over a single class is always 0. Use binary_crossentropy.", stacklevel=2)
+    y_true = _smoothed(who, y_true, label_smoothing, classes=y_pred.shape[axis])
+    if (logits := _softmax_logits(who, y_pred, from_logits, axis)) is None:
         return dense_cross_entropy(y_true, p.log(_clipped(y_pred / p.reduce("sum", y_pred, axis, True))), axis)
     return dense_cross_entropy(y_true, p.softmax(logits, axis, log=True), axis)
 
 
 def sparse_categorical_crossentropy(y_true: Any, y_pred: Any, from_logits: bool = False, *, axis: int = -1) -> Tensor:
     who, y_pred = "sparse_categorical_crossentropy", as_predictions(y_pred)
-    logits = _known_logits(y_pred, "softmax", from_logits)
-    logits = p.log(_clipped(y_pred)) if logits is None else logits
-    axis = normalize_axis(who, axis, logits.ndim)
+    axis = normalize_axis(who, axis, y_pred.ndim)
+    if (logits := _softmax_logits(who, y_pred, from_logits, axis)) is None:
+        logits = p.log(_clipped(y_pred))
     if axis != logits.ndim - 1:
         logits = p.transpose(logits, [*range(axis), *range(axis + 1, logits.ndim), axis])
     return p.sparse_cross_entropy(as_labels(who, y_true, logits), logits, who)

@@ -5,35 +5,21 @@ from typing import Any
 
 from ...runtime import primitives as p
 from ...runtime.convert import convert
-from ...runtime.errors import InvalidArgumentError, ShapeError
+from ...runtime.errors import InvalidArgumentError
 from ...runtime.tensor import Tensor
-from ..arguments import snake_case
+from ..arguments import function_name, unique_name
 from . import functions
+from .targets import aligned, as_predictions, as_targets, one_row_a_sample, ratio_or_zero, weights_for
 
 _REDUCTIONS = ("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none", None)
 Reduction = str | None
-
-
-def weights_for(who: str, values: Tensor, sample_weight: Any) -> Tensor:
-    """A weight for each value. The given ones line up from the batch axis on."""
-    given = p.cast(sample_weight, values.dtype)
-    weights = given[..., 0] if given.ndim == values.ndim + 1 and given.shape[-1] == 1 else given
-    weights = p.expand_dims(weights, range(weights.ndim, values.ndim))
-    if weights.ndim > values.ndim or any(side not in (1, full) for side, full in zip(weights.shape, values.shape)):
-        raise ShapeError(f"{who}: `sample_weight` must fit values of shape {values.shape}, but has {given.shape}.")
-    return p.broadcast_to(weights, values.shape)
-
-
-def ratio_or_zero(total: Any, count: Any) -> Tensor:
-    is_empty = p.equal(count, 0)
-    return p.where(is_empty, 0, total / p.where(is_empty, 1, count))
 
 
 class Loss:
     """Subclasses define `call(y_true, y_pred)`, which gives a value for each sample."""
 
     def __init__(self, name: str | None = None, reduction: Reduction = "sum_over_batch_size") -> None:
-        self.name, self.reduction = name or snake_case(type(self).__name__), reduction
+        self.name, self.reduction = name or unique_name(type(self).__name__), reduction
         if reduction not in _REDUCTIONS:
             raise InvalidArgumentError(f"{self.name}: `reduction` must be one of {_REDUCTIONS}, but is {reduction!r}.")
 
@@ -41,7 +27,7 @@ class Loss:
         raise NotImplementedError(f"{type(self).__name__} must define call(self, y_true, y_pred).")
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
-        y_pred = functions.as_predictions(y_pred)
+        y_pred = as_predictions(y_pred)
         values = convert(self.call(self._targets(y_true, y_pred), y_pred))
         weights = None if sample_weight is None else weights_for(self.name, values, sample_weight)
         values = values if weights is None else values * weights
@@ -52,25 +38,27 @@ class Loss:
         return p.reduce("sum" if self.reduction == "sum" or not values.shape.num_elements() else "mean", values)
 
     def _targets(self, y_true: Any, y_pred: Tensor) -> Tensor:
-        return p.cast(y_true, y_pred.dtype)
+        return as_targets(self.name, y_true, y_pred.dtype)
 
 
 class FunctionLoss(Loss):
-    def __init__(
-        self, function: Callable[..., Tensor], reduction: Reduction, name: str | None, **settings: Any
-    ) -> None:
-        super().__init__(name or getattr(function, "__name__", None), reduction)
-        self.function, self._settings = function, settings
+    """Calls `fn(y_true, y_pred)`, with each of its settings, which are attributes, as a keyword."""
+
+    def __init__(self, fn: Callable[..., Tensor], reduction: Reduction, name: str | None, **settings: Any) -> None:
+        super().__init__(name or function_name(fn), reduction)
+        self.fn, self._settings = fn, tuple(settings)
         vars(self).update(settings)
 
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        return super().__call__(y_true, one_row_a_sample(y_pred, sample_weight), sample_weight)
+
     def _targets(self, y_true: Any, y_pred: Tensor) -> Tensor:
-        if self.function is functions.sparse_categorical_crossentropy:
+        if self.fn is functions.sparse_categorical_crossentropy:
             return convert(y_true, op=self.name)  # as floats, large labels would be rounded
-        targets = super()._targets(y_true, y_pred)
-        return targets[..., None] if (*targets.shape, 1) == y_pred.shape else targets
+        return super()._targets(y_true, y_pred)
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
-        return self.function(y_true, y_pred, **self._settings)
+        return self.fn(*aligned(y_true, y_pred), **{name: getattr(self, name) for name in self._settings})
 
 
 class MeanSquaredError(FunctionLoss):

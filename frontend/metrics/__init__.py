@@ -1,9 +1,11 @@
 """Metrics."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
-from .. import losses
 from ..arguments import look_up
+from ..losses import binary_crossentropy, categorical_crossentropy, sparse_categorical_crossentropy
 from .accuracy import (
     BinaryAccuracy,
     CategoricalAccuracy,
@@ -13,6 +15,7 @@ from .accuracy import (
     sparse_categorical_accuracy,
 )
 from .metric import Mean, MeanMetricWrapper, Metric
+from .regression import MeanAbsoluteError, MeanSquaredError
 
 # fmt: off
 __all__ = [
@@ -22,22 +25,23 @@ __all__ = [
 ]
 # fmt: on
 
-_BY_NAME = {name: globals()[name] for name in __all__ if name.endswith("_accuracy")} | losses.BY_NAME
+BY_NAME: dict[str, Callable[[], Metric]] = {
+    "binary_accuracy": BinaryAccuracy,
+    "categorical_accuracy": CategoricalAccuracy,
+    "sparse_categorical_accuracy": SparseCategoricalAccuracy,
+    "mean_squared_error": MeanSquaredError,
+    "mean_absolute_error": MeanAbsoluteError,
+    "mse": MeanSquaredError,
+    "mae": MeanAbsoluteError,
+    **{
+        loss.__name__: functools.partial(MeanMetricWrapper, loss)
+        for loss in (binary_crossentropy, categorical_crossentropy, sparse_categorical_crossentropy)
+    },
+}
 
 
-class MeanSquaredError(MeanMetricWrapper):
-    def __init__(self, name: str | None = None, dtype: Any = None) -> None:
-        super().__init__(losses.mean_squared_error, name, dtype)
-
-
-class MeanAbsoluteError(MeanMetricWrapper):
-    def __init__(self, name: str | None = None, dtype: Any = None) -> None:
-        super().__init__(losses.mean_absolute_error, name, dtype)
-
-
-def get(identifier: Any) -> Metric:
-    """From a name, a class, a Metric, or a function of (y_true, y_pred)."""
-    found = identifier() if isinstance(identifier, type) else identifier
-    if isinstance(found, Metric):
-        return found
-    return MeanMetricWrapper(found) if callable(found) else MeanMetricWrapper(look_up("metric", found, _BY_NAME), found)
+def get(identifier: Any) -> Any:
+    """A Metric from a name or a class. A Metric, a function of (y_true, y_pred) and None stay as they are."""
+    if isinstance(identifier, type):
+        return identifier()
+    return identifier if identifier is None or callable(identifier) else look_up("metric", identifier, BY_NAME)()

@@ -4,17 +4,18 @@ from typing import Any
 
 from ...runtime import primitives as p
 from ...runtime.tensor import Tensor
-from ..losses.functions import as_labels, as_predictions, paired
+from ..logits import origin_of
+from ..losses.targets import as_labels, as_predictions, paired
 from .metric import MeanMetricWrapper
 
 
 def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Tensor:
     y_true, y_pred = paired("binary_accuracy", y_true, y_pred)
-    return p.reduce("mean", p.cast(y_true == p.cast(y_pred > threshold, y_true.dtype), "float32"), -1)
+    return p.cast(y_true == p.cast(y_pred > threshold, y_true.dtype), "float32")
 
 
 def categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
-    y_true, y_pred = paired("categorical_accuracy", y_true, y_pred, " For integer labels, use the sparse version.")
+    y_true, y_pred = paired("categorical_accuracy", y_true, y_pred, "For integer labels, use the sparse version.")
     return sparse_categorical_accuracy(p.arg_reduce("max", y_true, -1, "int64"), y_pred)
 
 
@@ -27,20 +28,21 @@ def sparse_categorical_accuracy(y_true: Any, y_pred: Any) -> Tensor:
 def fitting_accuracy(y_true: Tensor, y_pred: Tensor, from_logits: bool, is_binary: bool) -> Tensor:
     """What "accuracy" means in `compile`: the kind that suits the loss and the shapes."""
     if is_binary or y_pred.ndim == 1 or y_pred.shape[-1] == 1:
-        return binary_accuracy(y_true, y_pred, 0.0 if from_logits else 0.5)
+        is_logit = from_logits and origin_of(y_pred).activation != "sigmoid"
+        return binary_accuracy(y_true, y_pred, 0.0 if is_logit else 0.5)
     return (categorical_accuracy if y_true.shape == y_pred.shape else sparse_categorical_accuracy)(y_true, y_pred)
 
 
 class BinaryAccuracy(MeanMetricWrapper):
-    def __init__(self, name: str | None = None, dtype: Any = None, threshold: float = 0.5) -> None:
+    def __init__(self, name: str = "binary_accuracy", dtype: Any = None, threshold: float = 0.5) -> None:
         super().__init__(binary_accuracy, name, dtype, threshold=threshold)
 
 
 class CategoricalAccuracy(MeanMetricWrapper):
-    def __init__(self, name: str | None = None, dtype: Any = None) -> None:
+    def __init__(self, name: str = "categorical_accuracy", dtype: Any = None) -> None:
         super().__init__(categorical_accuracy, name, dtype)
 
 
 class SparseCategoricalAccuracy(MeanMetricWrapper):
-    def __init__(self, name: str | None = None, dtype: Any = None) -> None:
+    def __init__(self, name: str = "sparse_categorical_accuracy", dtype: Any = None) -> None:
         super().__init__(sparse_categorical_accuracy, name, dtype)

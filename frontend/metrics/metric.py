@@ -5,30 +5,33 @@ from typing import Any
 
 from ...runtime import primitives as p
 from ...runtime import variable
+from ...runtime.convert import convert
 from ...runtime.dtypes import as_dtype
 from ...runtime.tensor import Tensor
-from ..arguments import unique_name
-from ..losses.functions import as_predictions
-from ..losses.loss import ratio_or_zero, weights_for
-from ..tracking import held_by
+from ..arguments import function_name, unique_name
+from ..losses.targets import aligned, one_row_a_sample, ratio_or_zero, weights_for
+from ..tracking import Owner, held_by, now
 from ..variable import Variable
 
 
-class Metric:
+class Metric(Owner):
     """Subclasses make their state with `add_variable`, and define `update_state` and `result`."""
 
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
         self.name, self.dtype = name or unique_name(type(self).__name__), as_dtype(dtype or "float32")
+        self._made_at = now()
         self._added: list[Variable] = []
 
     def add_variable(self, shape: Any, initializer: Any, dtype: Any = None, *, name: str | None = None) -> Variable:
-        self._added.append(Variable(initializer, shape, dtype or self.dtype, False, False, name=name))
+        self._added.append(
+            Variable(initializer, shape, dtype or self.dtype, trainable=False, autocast=False, name=name)
+        )
         return self._added[-1]
 
     def add_weight(
-        self, shape: Any = (), initializer: Any = "zeros", dtype: Any = None, name: str | None = None
+        self, shape: Any = (), initializer: Any = None, dtype: Any = None, name: str | None = None
     ) -> Variable:
-        return self.add_variable(shape, initializer, dtype, name=name)
+        return self.add_variable(shape, "zeros" if initializer is None else initializer, dtype, name=name)
 
     @property
     def variables(self) -> list[variable.Variable]:
@@ -58,14 +61,13 @@ class Mean(Metric):
     def update_state(self, values: Any, sample_weight: Any = None) -> None:
         """Each sample counts once, however many values it has."""
         values = p.cast(values, self.dtype)
-        if sample_weight is None:
-            values = p.reduce("mean", values, range(1, values.ndim))
-            count: Any = values.shape.num_elements()
-        else:
+        within_sample = range(1, values.ndim)
+        count: Any = len(values) if values.ndim else 1
+        if sample_weight is not None:
             weights = weights_for(self.name, values, sample_weight)
-            values, count = values * weights, p.reduce("sum", weights)
+            values, count = values * weights, p.reduce("sum", p.reduce("mean", weights, within_sample))
         with variable.whole_step():
-            self.total.assign_add(p.reduce("sum", values))
+            self.total.assign_add(p.reduce("sum", p.reduce("mean", values, within_sample)))
             self.count.assign_add(count)
 
     def result(self) -> Tensor:
@@ -76,11 +78,13 @@ class MeanMetricWrapper(Mean):
     """The mean of `fn(y_true, y_pred, **kwargs)`."""
 
     def __init__(self, fn: Callable[..., Any], name: str | None = None, dtype: Any = None, **kwargs: Any) -> None:
-        super().__init__(name or getattr(fn, "__name__", None) or getattr(fn, "name", None), dtype)
+        super().__init__(name or function_name(fn), dtype)
         self._fn, self._settings = fn, kwargs
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:  # type: ignore[override]
-        y_pred = as_predictions(y_pred)
-        y_true = p.cast(y_true, y_pred.dtype)
-        y_true = y_true[..., None] if (*y_true.shape, 1) == y_pred.shape else y_true
-        super().update_state(self._fn(y_true, y_pred, **self._settings), sample_weight)
+        y_true, y_pred = convert(y_true, op=self.name), one_row_a_sample(y_pred, sample_weight)
+        y_true = p.cast(y_true, y_pred.dtype) if y_true.dtype.is_floating else y_true
+        values = convert(self._fn(*aligned(y_true, y_pred), **self._settings))
+        if not values.ndim and y_true.ndim:  # one figure for the whole batch, which counts by its size
+            values = p.broadcast_to(values, y_true.shape[:1])
+        super().update_state(values, sample_weight)

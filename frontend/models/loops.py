@@ -1,10 +1,8 @@
 """fit, evaluate and predict: loops that submit steps and wait for the device only when a figure is needed."""
 
 import collections
-import copy
 import itertools
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,15 +11,16 @@ from ...runtime import nest
 from ...runtime.devices import async_wait
 from ...runtime.dtypes import DTYPES
 from ...runtime.errors import InvalidArgumentError
-from ...runtime.graph.function import Function
 from ...runtime.tensor import Value
-from ..arguments import fraction, positive_int, refuse_unsupported
+from ..arguments import int_from, positive_int, refuse_unsupported
 from ..callbacks.callback import CallbackList, History, as_numbers
 from ..callbacks.progress import Progress, verbosity
-from ..data.arrays import ArrayBatches
+from ..data.batches import Batches
 from .steps import Steps
 
 _UNREAD_PREDICTIONS = 2  # batches left on the device, so that it works while the host copies
+
+Logs = dict[str, Any]
 
 
 class Loops(Steps):
@@ -44,34 +43,44 @@ class Loops(Steps):
         steps_per_epoch: int | None = None,
         validation_steps: int | None = None,
         validation_batch_size: int | None = None,
-        validation_freq: int = 1,
+        validation_freq: int | list[int] = 1,
     ) -> History:
-        """`validation_split` holds out the last rows, before shuffling."""
-        refuse_unsupported("fit", class_weight=class_weight)
-        verbose, validation_freq = verbosity(verbose), positive_int("fit", "validation_freq", validation_freq)
-        step = self.step_function("train")
-        data = self._batches("fit", (x, y, sample_weight), batch_size)
-        held_out = self._validation(data, validation_data, validation_split, validation_batch_size or batch_size)
-        steps = _count_steps("fit", "steps_per_epoch", data, steps_per_epoch)
-        if held_out is not None:
-            validation_steps = _count_steps("fit", "validation_steps", held_out, validation_steps)
-            if isinstance(step, Function) and isinstance(test_step := self.step_function("test"), Function):
-                step.trace_for(next(data.batches()))  # builds the model from the training data
-                test_step.trace_for(next(held_out.batches()))  # so that a wrong shape fails now, not after an epoch
+        """`validation_split` holds out the last rows, before shuffling.
 
-        self.history = History()
-        hooks = CallbackList(
-            [*CallbackList(callbacks, self), self.history], self, verbose=verbose, epochs=epochs, steps=steps
-        )
-        self.stop_training, logs = False, {}
+        With `steps_per_epoch`, each epoch goes on from where the last one stopped.
+        """
+        refuse_unsupported("fit", class_weight=class_weight)
+        verbose = verbosity(verbose)
+        epoch_numbers = range(int_from(0, "fit", "initial_epoch", initial_epoch), int_from(0, "fit", "epochs", epochs))
+        validated_epochs = _validated_epochs(validation_freq, epochs)
+        if validation_batch_size is not None:
+            positive_int("fit", "validation_batch_size", validation_batch_size)
+
+        data, held_out = self._labelled_batches("fit", (x, y, sample_weight), batch_size), None
+        if validation_data is not None:
+            parts = _validation_parts(validation_data)
+            held_out = self._labelled_batches("fit: `validation_data`", parts, validation_batch_size or batch_size)
+        elif validation_split:
+            data, held_out = data.split(validation_split, validation_batch_size)
+        steps = data.count_steps("steps_per_epoch", steps_per_epoch)
+        if held_out is not None:
+            validation_steps = held_out.count_steps("validation_steps", validation_steps)
+            # So that validation data of a wrong shape fails now, and not after an epoch.
+            self._trace_ahead("train", next(iter(data)))
+            self._trace_ahead("test", next(iter(held_out)))
+
+        history = History()
+        hooks = CallbackList(callbacks, self, history, verbose=verbose, epochs=epochs, steps=steps)
+        self.history, self.stop_training = history, False
+        batches, logs = data.repeated(shuffle), {}
         hooks.call("on_train_begin")
-        for epoch in range(initial_epoch, epochs):
+        for epoch in epoch_numbers:
             hooks.call("on_epoch_begin", epoch)
             if verbose:
                 print(f"Epoch {epoch + 1}/{epochs}")
             with Progress(steps, verbose) as progress:
-                logs = self._run_epoch("train", itertools.islice(data.batches(shuffle), steps), hooks, progress)
-                if held_out is not None and (epoch + 1) % validation_freq == 0:
+                logs = self._run_pass("train", itertools.islice(batches, steps), hooks, progress)
+                if held_out is not None and epoch + 1 in validated_epochs:
                     found = self._test(held_out, validation_steps, hooks, verbose=0)
                     logs |= {f"val_{name}": value for name, value in found.items()}
                 progress.finish(logs)
@@ -79,7 +88,7 @@ class Loops(Steps):
             if self.stop_training:
                 break
         hooks.call("on_train_end", logs=logs)
-        return self.history
+        return history
 
     def evaluate(
         self,
@@ -93,10 +102,10 @@ class Loops(Steps):
         return_dict: bool = False,
     ) -> Any:
         """The loss; or, with metrics, a list that starts with it."""
-        data = self._batches("evaluate", (x, y, sample_weight), batch_size)
-        steps, verbose = _count_steps("evaluate", "steps", data, steps), verbosity(verbose)
+        data = self._labelled_batches("evaluate", (x, y, sample_weight), batch_size)
+        steps, verbose = data.count_steps("steps", steps), verbosity(verbose)
         hooks = CallbackList(callbacks, self, verbose=verbose, epochs=1, steps=steps)
-        return self._report(self._test(data, steps, hooks, verbose), return_dict)
+        return _report(self._test(data, steps, hooks, verbose), return_dict)
 
     def predict(
         self,
@@ -107,16 +116,16 @@ class Loops(Steps):
         callbacks: Any = None,
     ) -> Any:
         """NumPy arrays, nested as the model's outputs are. bfloat16, which NumPy lacks, comes back as float32."""
-        data, step = self._batches("predict", (x,), batch_size), self.step_function("predict")
+        data, step = self._batches("predict", (x,), batch_size), self._step_function("predict")
         if not len(data):
-            return _on_host(step(data.take(slice(0))))
-        steps, verbose = _count_steps("predict", "steps", data, steps), verbosity(verbose)
+            return _on_host(step(data.whole()))
+        steps, verbose = data.count_steps("steps", steps), verbosity(verbose)
         hooks = CallbackList(callbacks, self, verbose=verbose, epochs=1, steps=steps)
         done: list[Any] = []
         unread: collections.deque[Any] = collections.deque()
         hooks.call("on_predict_begin")
         with Progress(steps, verbose) as progress:
-            for number, batch in enumerate(itertools.islice(data.batches(), steps)):
+            for number, batch in enumerate(itertools.islice(data, steps)):
                 hooks.call("on_predict_batch_begin", number)
                 unread.append(step(batch))
                 hooks.call("on_predict_batch_end", number, logs={"outputs": unread[-1]})
@@ -126,80 +135,93 @@ class Loops(Steps):
             done += map(_on_host, unread)
             progress.finish({})
         hooks.call("on_predict_end")
-        return nest.map_structure(lambda *parts: np.concatenate([np.atleast_1d(part) for part in parts]), *done)
+        return nest.map_structure(_joined, *done)
 
     def train_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: None = None, return_dict: bool = False
     ) -> Any:
         """One step. The figures are this batch's alone."""
         refuse_unsupported("train_on_batch", class_weight=class_weight)
-        return self._report(self._one_batch("train", (x, y, sample_weight)), return_dict)
+        return _report(self._run_batch("train", (x, y, sample_weight)), return_dict)
 
     def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False) -> Any:
-        return self._report(self._one_batch("test", (x, y, sample_weight)), return_dict)
+        return _report(self._run_batch("test", (x, y, sample_weight)), return_dict)
 
     def predict_on_batch(self, x: Any) -> Any:
-        return _on_host(self.step_function("predict")(self._batches("predict_on_batch", (x,), None).take(slice(None))))
+        batch = self._batches("predict_on_batch", (x,), None).whole()
+        return _on_host(self._step_function("predict")(batch))
 
-    def _batches(self, who: str, parts: tuple[Any, ...], batch_size: int | None) -> ArrayBatches:
+    def _batches(self, who: str, parts: tuple[Any, ...], batch_size: int | None) -> Batches:
         is_double = any(layer.compute_dtype == "float64" for layer in self._all_layers())
-        return ArrayBatches(who, parts, batch_size, DTYPES["float64" if is_double else "float32"])
+        return Batches(who, parts, batch_size, DTYPES["float64" if is_double else "float32"])
 
-    def _validation(self, data: ArrayBatches, given: Any, split: float, batch_size: int | None) -> ArrayBatches | None:
-        if given is not None:
-            if not isinstance(given, tuple | list) or len(given) not in (1, 2, 3):
-                raise InvalidArgumentError(f"fit: `validation_data` must be (x, y), but got {type(given).__name__}.")
-            return self._batches("fit: `validation_data`", tuple(given), batch_size)
-        if not fraction("fit", "validation_split", split):
-            return None
-        held_out, cut = copy.copy(data), math.floor(len(data.rows) * (1 - split))
-        data.rows, held_out.rows = data.rows[:cut], data.rows[cut:]
-        held_out.batch_size = positive_int("fit", "validation_batch_size", batch_size or data.batch_size)
-        return held_out
+    def _labelled_batches(self, who: str, parts: tuple[Any, ...], batch_size: int | None) -> Batches:
+        objective, data = self._compiled_objective(), self._batches(who, parts, batch_size)
+        # A step of the user's own may mean something else by its targets, or mask them.
+        if all(
+            getattr(type(self), name) is getattr(Steps, name) for name in ("train_step", "test_step", "compute_loss")
+        ):
+            for targets in data.targets:
+                objective.check_targets(who, targets)
+        return data
 
-    def _one_batch(self, mode: str, parts: tuple[Any, ...]) -> dict[str, Any]:
-        data = self._batches(f"{mode}_on_batch", parts, None)
-        _count_steps(f"{mode}_on_batch", "steps", data, None)
-        return self._run_epoch(mode, [data.take(slice(None))], CallbackList(None, self), Progress(1, 0))
+    def _run_batch(self, mode: str, parts: tuple[Any, ...]) -> Logs:
+        data = self._labelled_batches(f"{mode}_on_batch", parts, None)
+        data.require_samples()
+        return self._run_pass(mode, [data.whole()], CallbackList(None, self), Progress(1, verbose=0))
 
-    def _test(self, data: ArrayBatches, steps: int | None, hooks: CallbackList, verbose: int) -> dict[str, Any]:
+    def _test(self, data: Batches, steps: int | None, hooks: CallbackList, verbose: int) -> Logs:
         hooks.call("on_test_begin")
         with Progress(steps or len(data), verbose) as progress:
-            logs = self._run_epoch("test", itertools.islice(data.batches(), steps), hooks, progress)
+            logs = self._run_pass("test", itertools.islice(data, steps), hooks, progress)
             progress.finish(logs)
         hooks.call("on_test_end", logs=logs)
         return logs
 
-    def _run_epoch(self, mode: str, batches: Iterable[Any], hooks: CallbackList, progress: Progress) -> dict[str, Any]:
-        step: Callable[[Any], Any] = self.step_function(mode)
+    def _run_pass(self, mode: str, batches: Iterable[Any], hooks: CallbackList, progress: Progress) -> Logs:
+        step = self._step_function(mode)
         self.reset_metrics()
-        pending = {}
+        pending: Logs = {}  # tensors that the device may not have computed yet
         for number, batch in enumerate(batches):
             hooks.call(f"on_{mode}_batch_begin", number)
             pending = step(batch)
             hooks.end_batch(mode, number, pending)
             progress.advance(pending)
-            if mode == "train" and self.stop_training and any(hooks):
+            if mode == "train" and self.stop_training:
                 break
         async_wait()
         return as_numbers(pending)
 
-    def _report(self, logs: dict[str, Any], as_dict: bool) -> Any:
-        values = list(logs.values())
-        return logs if as_dict else values[0] if len(values) == 1 else values
+
+def _validation_parts(given: Any) -> tuple[Any, ...]:
+    if not isinstance(given, tuple | list) or len(given) not in (1, 2, 3):
+        found = f"{len(given)} items" if isinstance(given, tuple | list) else type(given).__name__
+        raise InvalidArgumentError(f"fit: `validation_data` must be (x, y) or (x, y, sample_weight), but got {found}.")
+    return tuple(given)
 
 
-def _count_steps(who: str, name: str, data: ArrayBatches, steps: int | None) -> int:
-    if not len(data):
-        raise InvalidArgumentError(f"{who}: expected at least one sample, but the data for `{name}` has none.")
-    if steps is not None and positive_int(who, name, steps) > len(data):
-        raise InvalidArgumentError(f"{who}: `{name}` is {steps}, but the data makes only {len(data)} batches.")
-    return steps or len(data)
+def _validated_epochs(frequency: int | list[int], epochs: int) -> Container[int]:
+    """Counted from 1."""
+    if isinstance(frequency, list):
+        return {positive_int("fit", "validation_freq", epoch) for epoch in frequency}
+    return range(0, epochs + 1, positive_int("fit", "validation_freq", frequency))
+
+
+def _report(logs: Logs, as_dict: bool) -> Any:
+    if as_dict:
+        return logs
+    values = list(logs.values())
+    return values[0] if len(values) == 1 else values
 
 
 def _on_host(outputs: Any) -> Any:
     def fetch(output: Any) -> Any:
-        is_bfloat16 = isinstance(output, Value) and output.dtype == "bfloat16"
-        return np.asarray(output, np.float32 if is_bfloat16 else None)
+        if not isinstance(output, Value):
+            return output
+        return np.asarray(output, np.float32 if output.dtype == "bfloat16" else None)
 
     return nest.map_structure(fetch, outputs)
+
+
+def _joined(*batches: Any) -> Any:
+    return None if batches[0] is None else np.concatenate([np.atleast_1d(batch) for batch in batches])

@@ -5,14 +5,17 @@ from typing import Any
 
 from ...runtime import nest
 from ...runtime.errors import InvalidArgumentError
-from ..arguments import unique_name
+from ..arguments import refuse_leftovers, unique_name
 from ..layers import Layer
-from ..layers.layer import symbolic_like
+from ..layers.calling import Args, Kwargs, inside_call
+from ..layers.shapes import symbolic_like
 from ..symbolic import infer_outputs
 from ..tracking import held_by
 from .loops import Loops
 from .summary import print_summary
-from .wiring import Wiring
+from .wiring import Wiring, unwrapped
+
+_SUMMARY_UNSUPPORTED = {"positions": None, "expand_nested": False, "show_trainable": False, "layer_range": None}
 
 
 class Model(Loops):
@@ -20,30 +23,38 @@ class Model(Loops):
 
     def __init__(self, inputs: Any = None, outputs: Any = None, name: str | None = None, **kwargs: Any) -> None:
         is_functional = inputs is not None or outputs is not None
-        default_name = unique_name("functional") if is_functional and type(self) is Model and not name else None
-        super().__init__(name=name or default_name, **kwargs)
+        if is_functional and type(self) is Model:
+            name = name or unique_name("functional")
+        super().__init__(name=name, **kwargs)
         self._wiring: Wiring | None = None
+        self._input_is_guess = False  # taken from the first data, by a Sequential that was given none
         if is_functional:
-            self._wiring = Wiring(str(self), inputs, outputs)
-            self._layers = self._wiring.layers
-            self.autocast, self.built = False, True  # each Input says what it takes
-            if not self._trainable:
-                self._trainable, self.trainable = True, False
+            self._layers = self._wire(inputs, outputs).layers
+            self.autocast = False  # each Input says what it takes
+            self._mark_built()
+
+    def _wire(self, inputs: Any, outputs: Any) -> Wiring:
+        self._wiring = Wiring(str(self), inputs, outputs)
+        # Plain attributes, as a subclass that has no Input is free to use these names for its own ends.
+        self.inputs, self.outputs = nest.flatten(inputs), nest.flatten(outputs)
+        self.input_shape = unwrapped([x.shape for x in self.inputs])
+        self.output_shape = unwrapped([y.shape for y in self.outputs])
+        return self._wiring
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         if self._wiring is None:
             return super().call(inputs)
-        return self._wiring.run(inputs)
+        with inside_call(training):
+            return self._wiring.run(inputs)
 
     def build(self, input_shape: Any) -> None:
         """Builds the layers inside by tracing `call`, unless a subclass has a `build` of its own."""
         if type(self).build is Model.build:
-            self.built = True
             infer_outputs(self._run, (symbolic_like(input_shape, self.compute_dtype),), {})
 
-    def _build_for(self, args: tuple[Any, ...]) -> None:
-        self.built |= type(self).build is Model.build  # the call itself builds the layers, from the true dtypes
-        super()._build_for(args)
+    def _build_for(self, args: Args, kwargs: Kwargs) -> None:
+        if type(self).build is not Model.build:  # or else the call itself builds the layers, from the true dtypes
+            super()._build_for(args, kwargs)
 
     @property
     def layers(self) -> list[Layer]:
@@ -55,40 +66,22 @@ class Model(Loops):
             return layers[index]
         if index is None and (found := [layer for layer in layers if layer.name == name]):
             return found[0]
-        names = ", ".join(layer.name for layer in layers)
         raise InvalidArgumentError(
-            f"{self} has no layer with name {name!r} and index {index}. Its layers are: {names}."
+            f"{self}.get_layer needs either a name or an index below {len(layers)}, but got name={name!r} and "
+            f"index={index}. Its layers are: {', '.join(layer.name for layer in layers)}."
         )
-
-    def _wired(self) -> Wiring:
-        if self._wiring is None:
-            raise AttributeError(f"{self} has no symbolic inputs or outputs, because it does not start from an Input.")
-        return self._wiring
 
     @property
     def input(self) -> Any:
-        return self._wired().inputs
+        return self._wiring.inputs if self._wiring else super().input
 
     @property
     def output(self) -> Any:
-        return self._wired().outputs
+        return self._wiring.outputs if self._wiring else super().output
 
-    @property
-    def inputs(self) -> list[Any]:
-        return nest.flatten(self.input)
-
-    @property
-    def outputs(self) -> list[Any]:
-        return nest.flatten(self.output)
-
-    @property
-    def input_shape(self) -> Any:
-        return nest.map_structure(lambda x: x.shape, self.input)
-
-    @property
-    def output_shape(self) -> Any:
-        return nest.map_structure(lambda y: y.shape, self.output)
-
-    def summary(self, line_length: int | None = None, *, print_fn: Callable[[str], object] | None = None) -> None:
+    def summary(
+        self, line_length: int | None = None, *, print_fn: Callable[[str], object] | None = None, **kwargs: Any
+    ) -> None:
         """Print each layer's output shape and number of parameters."""
+        refuse_leftovers("summary", kwargs, _SUMMARY_UNSUPPORTED)
         print_summary(self, self.layers, line_length, print_fn)

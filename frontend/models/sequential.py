@@ -1,14 +1,17 @@
 """A stack of layers."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
-from ...runtime.errors import InvalidArgumentError
-from ..layers import Input, InputLayer, Layer
-from ..layers.layer import is_shape
+from ...runtime.errors import InvalidArgumentError, ShapeError
+from ...runtime.tensor import Tensor
+from ..layers import Input, InputLayer, Layer, calling
+from ..layers.calling import Args, Kwargs
+from ..layers.shapes import is_shape
 from ..symbolic import KerasTensor
 from .model import Model
-from .wiring import Wiring, require_unique_names
+from .wiring import require_unique_names
 
 
 class Sequential(Model):
@@ -17,6 +20,8 @@ class Sequential(Model):
     def __init__(self, layers: Iterable[Any] | None = None, trainable: bool = True, name: str | None = None) -> None:
         super().__init__(name=name, trainable=trainable, autocast=False)
         self._layers: list[Layer] = []
+        if isinstance(layers, Layer | KerasTensor):
+            raise InvalidArgumentError(f"{self} takes a list of layers, but got {layers!r}. Put them in [ ].")
         for layer in [] if layers is None else layers:
             self.add(layer)
 
@@ -24,36 +29,63 @@ class Sequential(Model):
         layer = layer.output if isinstance(layer, InputLayer) else layer
         is_first = not (self._layers or self._wiring)
         if is_first and isinstance(layer, KerasTensor):
-            return self._wire(layer, layer)
+            self._start_from(layer)
+            return
         if not isinstance(layer, Layer):
             raise InvalidArgumentError(f"{self} takes an Input first, and then layers, but got {layer!r}.")
         require_unique_names(str(self), [*self._layers, layer])
-        if is_first and layer.declared_input_shape is not None:
-            self.add(Input(layer.declared_input_shape))
+        if is_first and (implied := _implied_input(layer)) is not None:
+            self._start_from(implied)
         if self._wiring:
             self._wire(self._wiring.inputs, layer(self._wiring.outputs))
-        self._layers.append(layer)
+        else:
+            self.built = False
+        self._layers = [*self._layers, layer]  # set anew, so that they count as attached in this order
         if not self.trainable:
             layer.trainable = False
 
-    def _wire(self, inputs: Any, outputs: Any) -> None:
-        self._wiring, self.built = Wiring(str(self), inputs, outputs), True
+    def _start_from(self, inputs: KerasTensor, is_guess: bool = False) -> None:
+        """Call the layers on a symbolic input. If one fails, those before it forget the attempt."""
+        calls_before = {layer: len(layer._symbolic_calls) for layer in self._layers}
+        outputs = inputs
+        try:
+            for layer in self._layers:
+                outputs = layer(outputs)
+            self._wire(inputs, outputs)
+        except BaseException:
+            for layer, count in calls_before.items():
+                del layer._symbolic_calls[count:]
+            raise
+        self._input_is_guess, self.built = is_guess, True
 
     def build(self, input_shape: Any = None) -> None:
-        if self._wiring or not is_shape(input_shape):
+        if self._wiring:
             return
-        outputs = inputs = Input(batch_shape=input_shape)
-        for layer in self._layers:
-            outputs = layer(outputs)
-        self._wire(inputs, outputs)
+        if not is_shape(input_shape):
+            raise ShapeError(f"{self}.build needs a shape with the batch, such as (None, 784), but got {input_shape}.")
+        self._start_from(Input(batch_shape=input_shape))
 
-    def _build_for(self, args: tuple[Any, ...]) -> None:
-        """With no Input to hold it to one shape and dtype, each layer builds itself as the call reaches it."""
-        self.built = True
+    def _build_for(self, args: Args, kwargs: Kwargs) -> None:
+        """Take an Input from the first data, so that `inputs` and each layer's `output` exist."""
+        is_outermost = calling.current.made_inside is None  # inside another layer, a side may be a mere stand-in
+        if is_outermost and args and isinstance(x := args[0], Tensor | KerasTensor) and x.ndim:
+            # Some layers run only on real data. Any true fault is raised by the call that follows.
+            with contextlib.suppress(Exception):
+                self._start_from(Input(x.shape[1:], dtype=x.dtype), is_guess=True)
 
     def call(self, inputs: Any, training: bool | None = None) -> Any:
-        if self._wiring:
+        if self._wiring and not self._input_is_guess:  # a guess must not hold later calls to one shape and dtype
             (inputs,) = self._wiring.conform(inputs)
-        for layer in self._layers:
-            inputs = layer(inputs)
+        with calling.inside_call(training):
+            for layer in self._layers:
+                inputs = layer(inputs)
         return inputs
+
+
+def _implied_input(first: Layer) -> KerasTensor | None:
+    """From `input_shape=`, or from a model that has one Input."""
+    if first._declared_shape is not None:
+        return Input(first._declared_shape)
+    if isinstance(first, Model) and first._wiring and len(first.inputs) == 1 and not first._input_is_guess:
+        return Input(batch_shape=first.inputs[0].shape, dtype=first.inputs[0].dtype)
+    return None

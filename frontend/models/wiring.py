@@ -1,6 +1,7 @@
 """The recorded calls that lead from a model's inputs to its outputs."""
 
 import collections
+from collections.abc import Hashable
 from typing import Any
 
 from ...runtime import nest
@@ -15,28 +16,18 @@ from ..symbolic import Call, KerasTensor, symbolic_leaves
 class Wiring:
     def __init__(self, who: str, inputs: Any, outputs: Any) -> None:
         for name, ends in ("inputs", inputs), ("outputs", outputs):
-            if not nest.flatten(ends) or len(symbolic_leaves(ends)) != len(nest.flatten(ends)):
-                raise InvalidArgumentError(f"{who}: `{name}` must come from `keras.Input` and layers, but is {ends!r}.")
-        self._who, self.inputs, self.outputs = who, inputs, outputs
-        self._starts = symbolic_leaves(inputs)
-        self._calls = self._calls_behind(symbolic_leaves(outputs))
-        entries = [x.call.operation for x in self._starts if x.call and isinstance(x.call.operation, InputLayer)]
-        inner = [call.operation for call in self._calls if isinstance(call.operation, Layer)]
-        self.layers: list[Layer] = list(dict.fromkeys([*entries, *inner]))
-        require_unique_names(who, self.layers)
-
-    def _calls_behind(self, waiting: list[KerasTensor]) -> list[Call]:
-        starts, found = set(self._starts), set()
-        while waiting:
-            if (tensor := waiting.pop()) in starts or tensor.call in found:
-                continue
-            if tensor.call is None or isinstance(tensor.call.operation, InputLayer):
+            if strangers := [end for end in nest.flatten(ends) or [ends] if not isinstance(end, KerasTensor)]:
                 raise InvalidArgumentError(
-                    f"{self._who}: the outputs depend on '{tensor.name}', so add it to `inputs`."
+                    f"{who}: `{name}` must be symbolic tensors, but has a {type(strangers[0]).__name__}. "
+                    "Start from `keras.Input`, and call layers on it."
                 )
-            found.add(tensor.call)
-            waiting += symbolic_leaves(tensor.call.arguments)
-        return sorted(found, key=lambda call: call.order)
+        walk = _Walk(who, symbolic_leaves(inputs), symbolic_leaves(outputs))
+        # Set first, so that a deep copy follows the calls forwards and does not recurse back from the outputs.
+        self._calls = sorted((call for call in walk.finished if not _is_input(call)), key=lambda call: call.order)
+        self._who, self._starts = who, symbolic_leaves(inputs)
+        self.inputs, self.outputs = nest.map_structure(lambda x: x, (inputs, outputs))  # the caller may reuse its lists
+        self.layers = walk.layers()
+        require_unique_names(who, self.layers)
 
     def run(self, inputs: Any) -> Any:
         values = dict(zip(self._starts, self.conform(inputs)))
@@ -49,7 +40,7 @@ class Wiring:
             for symbol, value in zip(nest.flatten(call.outputs), nest.flatten(call.operation(*args, **kwargs))):
                 if isinstance(symbol, KerasTensor):
                     values.setdefault(symbol, value)
-        return filled(self.outputs)
+        return unwrapped(filled(self.outputs))
 
     def conform(self, inputs: Any) -> list[Tensor]:
         """The given tensors in the order, rank and dtype of the Inputs."""
@@ -75,11 +66,63 @@ class Wiring:
             x = x[..., 0]
         if x.ndim != start.ndim or any(side not in (None, n) for side, n in zip(start.shape[1:], x.shape[1:])):
             hint = "Add a batch axis, as in x[None]" if given.shape == start.shape[1:] else "Reshape the data to match"
+            which = f"input '{start.name}'" if start.name else "its input"
             raise ShapeError(
-                f"{self._who} expects input '{start.name}' to have shape {start.shape}, but received {given.shape}.\n"
+                f"{self._who} expects {which} to have shape {start.shape}, but received {given.shape}.\n"
                 f"  called at {user_line()}\n{hint}, or change the Input."
             )
         return p.cast(x, start.dtype)
+
+
+class _Walk:
+    """Depth first, from the outputs back to the inputs. It keeps its own stack, as a model may be very deep."""
+
+    def __init__(self, who: str, inputs: list[KerasTensor], outputs: list[KerasTensor]) -> None:
+        self._who, self._inputs = who, dict.fromkeys(inputs)
+        self._sources: dict[Call, list[Call]] = {}  # in the order in which the calls are met
+        self.finished: list[Call] = []  # each after its sources
+        waiting = [(call, False) for call in reversed(self._makers(outputs))]
+        while waiting:
+            call, is_leaving = waiting.pop()
+            if is_leaving:
+                self.finished.append(call)
+            elif call not in self._sources:
+                self._sources[call] = self._makers(symbolic_leaves(call.arguments))
+                waiting += [(call, True), *((source, False) for source in reversed(self._sources[call]))]
+
+    def _makers(self, tensors: list[KerasTensor]) -> list[Call]:
+        """The calls that make these, but for those that lie before an input which is cut from a larger model."""
+        for x in tensors:
+            if x not in self._inputs and (x._made_by is None or _is_input(x._made_by)):
+                raise InvalidArgumentError(f"{self._who}: the outputs depend on '{x.name}', so add it to `inputs`.")
+        return [x._made_by for x in tensors if x._made_by and (_is_input(x._made_by) or x not in self._inputs)]
+
+    def layers(self) -> list[Layer]:
+        """In Keras's order, which that of the weights follows: farthest from the outputs first, and then as met."""
+        call_depths: dict[Call, int] = collections.defaultdict(int)
+        depths: dict[Hashable, int] = collections.defaultdict(int)
+        for call in reversed(self.finished):
+            depth = depths[_actor(call)] = max(call_depths[call], depths[_actor(call)])
+            for source in self._sources[call]:
+                call_depths[source] = max(call_depths[source], depth + 1)
+        entries = [x._made_by for x in self._inputs if x._made_by and _is_input(x._made_by)]
+        unused = [call for call in entries if call not in self._sources]
+        met = [actor for actor in dict.fromkeys(map(_actor, [*unused, *self._sources])) if isinstance(actor, Layer)]
+        return sorted(met, key=lambda layer: -depths[layer])
+
+
+def _actor(call: Call) -> Hashable:
+    """A shared layer is one thing at one depth, while each use of an op stands alone."""
+    return call.operation if isinstance(call.operation, Layer) else call
+
+
+def _is_input(call: Call) -> bool:
+    return isinstance(call.operation, InputLayer)
+
+
+def unwrapped(items: Any) -> Any:
+    """As in Keras, a list of one stands for its item."""
+    return items[0] if isinstance(items, list | tuple) and len(items) == 1 else items
 
 
 def require_unique_names(who: str, layers: list[Layer]) -> None:

@@ -11,7 +11,8 @@ __all__ = ["SGD", "Adam", "Optimizer", "get"]
 _BY_NAME: dict[str, Any] = {"sgd": SGD, "adam": Adam}
 
 
-def get(identifier: Any) -> Optimizer:
-    """From a name, a class or an Optimizer."""
-    found = identifier if isinstance(identifier, Optimizer | type) else look_up("optimizer", identifier, _BY_NAME)
+def get(identifier: Any) -> Any:
+    """From a name, a class or an Optimizer. None stays None."""
+    is_named = not isinstance(identifier, Optimizer | type | None)
+    found = look_up("optimizer", identifier, _BY_NAME) if is_named else identifier
     return found() if isinstance(found, type) else found

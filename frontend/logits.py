@@ -1,0 +1,30 @@
+"""The link from an activation's result back to its input.
+
+A cross-entropy that finds it starts from the logits, and so stays exact where a probability has rounded to 0 or 1.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..runtime.tensor import Tensor
+
+
+class Origin(NamedTuple):
+    activation: str  # "sigmoid", "softmax" over the last axis, or "linear" for a layer that has none
+    logits: Tensor | None = None
+
+
+def link(result: Tensor, origin: Origin) -> Tensor:
+    vars(result)["_origin"] = origin
+    return result
+
+
+def origin_of(value: object) -> Origin:
+    return getattr(value, "_origin", Origin("unknown"))
+
+
+def transformed(value: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
+    """Cast or reshape a tensor together with its logits."""
+    activation, logits = origin_of(value)
+    result = change(value)
+    return result if result is value else link(result, Origin(activation, None if logits is None else change(logits)))
