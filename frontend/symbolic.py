@@ -23,6 +23,8 @@ _order = itertools.count()
 class KerasTensor(Operators["KerasTensor"]):
     """A shape, in which None is any length, and a dtype. It has no value."""
 
+    is_symbolic = True
+
     def __init__(self, shape: PartialShape, dtype: Any = "float32", *, name: str | None = None) -> None:
         self.shape, self.dtype, self.name = tuple(shape), as_dtype(dtype), name
         self._made_by: Call | None = None

@@ -3,7 +3,8 @@
 import os
 import sys
 
-LEVEL = int(os.environ.get("KERNELFLOW_DEBUG") or 0)
+_SETTING = os.environ.get("KERNELFLOW_DEBUG", "").strip() or "0"
+LEVEL = int(_SETTING) if _SETTING.isdecimal() else 1  # as "true" or "on" would mean
 
 
 def report(level: int, message: object) -> None:

@@ -24,6 +24,7 @@ class _State(threading.local):
     tapes: "tuple[GradientTape, ...]" = ()  # recording
     pending: "dict[Variable, EagerTensor] | None" = None  # writes held back until an eager step ends
     autocast: "DType | None" = None  # what a layer's float weights are cast to as they enter an op
+    training: bool | None = None  # as given to the nearest enclosing layer call that named it
 
 
 state = _State()

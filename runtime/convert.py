@@ -54,7 +54,7 @@ def to_array(value: Any, dtype: DType | None, op: str) -> Array:
         with contextlib.suppress(ValueError):
             array = np.array(array.tolist())
     if array.dtype.kind in "OSUMmc":
-        example = repr(array.flat[0] if array.size else value)[:60]
+        example = repr(next((x for x in array.ravel().tolist() if not isinstance(x, int | float)), value))[:60]
         raise DTypeError(f"{op}: expected real numbers or bools, but got {array.dtype.name} data such as {example}.")
     found = as_dtype(array.dtype)
     if dtype is None:

@@ -12,7 +12,8 @@ def _unary(op: str) -> "Callable[[Operators[T]], T]":
 
 def _binary(op: str, reflected: bool = False) -> "Callable[[Operators[T], Any], T]":
     def method(self: "Operators[T]", other: Any) -> T:
-        return self._operate(op, other, self) if reflected else self._operate(op, self, other)
+        owner = other if isinstance(other, Operators) and other.is_symbolic else self
+        return owner._operate(op, other, self) if reflected else owner._operate(op, self, other)
 
     return method
 
@@ -21,6 +22,7 @@ class Operators(Generic[T]):
     """Each operator is the op of that name, which `_operate` runs or records."""
 
     __array_priority__ = 100  # so that array + tensor is ours to compute
+    is_symbolic = False  # a symbolic operand records the op, whichever side it is on
 
     def _operate(self, op: str, *operands: Any) -> T:
         raise NotImplementedError

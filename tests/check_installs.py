@@ -42,7 +42,8 @@ def main(work):
         print(f"{source}{extra}: ", end="", flush=True)
         programs = work / source / "bin"
         run(sys.executable, "-m", "venv", source, cwd=work)  # the second round adds the extra to the first's
-        run(programs / "pip", "install", "--quiet", f"kernelflow{extra} @ {url}", cwd=work)
+        oldest_cuda = ["cuda-toolkit==13.0.*"] if extra and source == "git" else []  # the tests use the newest
+        run(programs / "pip", "install", "--quiet", f"kernelflow{extra} @ {url}", *oldest_cuda, cwd=work)
         gpu = {"KERNELFLOW_SIMULATE": "sm_90"} if extra else {"KERNELFLOW_SIMULATE": "", "CUDA_VISIBLE_DEVICES": ""}
         run(programs / "python", "-c", TRAIN, cwd=work, KERNELFLOW_CACHE=str(work / source / "cache"), **gpu)
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ...runtime.context import state
 from .shapes import shapes_of
 
 Args = tuple[Any, ...]
@@ -13,7 +14,6 @@ Kwargs = dict[str, Any]
 
 
 class _Calls(threading.local):
-    training: bool | None = None  # as given to the nearest enclosing call that named it
     made_inside: list[Any] | None = None  # the layers that the innermost call has made; None outside any call
 
 
@@ -22,12 +22,12 @@ current = _Calls()
 
 @contextlib.contextmanager
 def inside_call(training: bool | None = None) -> Iterator[None]:
-    before = current.training, current.made_inside
-    current.training, current.made_inside = current.training if training is None else training, []
+    before = state.training, current.made_inside
+    state.training, current.made_inside = state.training if training is None else training, []
     try:
         yield
     finally:
-        current.training, current.made_inside = before
+        state.training, current.made_inside = before
 
 
 class CallSignature:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...runtime import nest, primitives
-from ...runtime.context import init_scope, scope, user_line
+from ...runtime.context import init_scope, scope, state, user_line
 from ...runtime.convert import convert, dtype_of
 from ...runtime.dtypes import DType
 from ...runtime.errors import ShapeError
@@ -133,7 +133,7 @@ class Layer(WeightOwner):
         autocast = self.compute_dtype if self.compute_dtype.is_floating else None
         with calling.inside_call(self._signature.by_name(args, kwargs).get("training")), scope(autocast=autocast):
             try:
-                outputs = self.call(*args, **self._signature.with_training(args, kwargs, calling.current.training))
+                outputs = self.call(*args, **self._signature.with_training(args, kwargs, state.training))
             except Exception as error:
                 self._name_in(error, args)
                 raise

@@ -1,9 +1,10 @@
 """A GPU, real or simulated: one stream that all threads submit to, and graphs replayed on it."""
 
 import collections
+import contextlib
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -51,12 +52,16 @@ class Gpu(Device):
         return unredeemed[-1] if unredeemed else None
 
     def allocate(self, nbytes: int) -> Block:
+        with self.lock, self._reporting_exhaustion(nbytes, "bytes"):
+            return self.driver.allocate(self.stream, max(nbytes, 1))
+
+    @contextlib.contextmanager
+    def _reporting_exhaustion(self, nbytes: int, unit: str) -> Iterator[None]:
         try:
-            with self.lock:
-                return self.driver.allocate(self.stream, max(nbytes, 1))
+            yield
         except MemoryError as error:
             raise ResourceExhaustedError(
-                f"{self.short_name} cannot allocate {nbytes:,} bytes ({error}). Use a smaller batch or model."
+                f"{self.short_name} cannot allocate {nbytes:,} {unit} ({error}). Use a smaller batch or model."
             ) from None
 
     def zero(self, block: Block, nbytes: int) -> None:
@@ -101,7 +106,8 @@ class Gpu(Device):
     def _stage(self, nbytes: int) -> Array:
         if len(self._held) >= _MOST_HELD or self._held_bytes >= _MOST_HELD_BYTES:
             self._fence()
-        pinned = self.driver.allocate_pinned(nbytes)
+        with self._reporting_exhaustion(nbytes, "bytes of pinned host memory"):
+            pinned = self.driver.allocate_pinned(nbytes)
         self._held.append(pinned)
         self._held_bytes += nbytes
         return pinned

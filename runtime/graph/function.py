@@ -159,7 +159,14 @@ class Function:
     def trace_for(self, /, *args: Any, **kwargs: Any) -> tuple[Trace, list[Tensor]]:
         """The trace that these arguments would run, and its inputs."""
         leaves = list(map(_as_argument, nest.flatten((args, kwargs))))
-        key = (nest.outline((args, kwargs)), current_device(), settings.tf32, state.autocast, *map(_key_of, leaves))
+        key = (
+            nest.outline((args, kwargs)),
+            current_device(),
+            settings.tf32,
+            state.autocast,
+            state.training,
+            *map(_key_of, leaves),
+        )
         with self._lock:
             if key not in self._traces:
                 self._report_trace(key)

@@ -7,6 +7,7 @@ import pytest
 from numerics import assert_exact, host, normal
 
 import kernelflow as kf
+from kernelflow import keras
 from kernelflow.kernels.operand import Buffer
 from kernelflow.runtime.execution.memory_plan import plan_memory
 
@@ -220,3 +221,15 @@ def test_a_traced_tensor_has_no_value():
         kf.function(lambda x: 1 if x > 0 else 2)(kf.constant(1.0))
     with pytest.raises(TypeError, match="has no value while"):
         kf.function(np.exp)(kf.constant(1.0))
+
+
+def test_a_traced_call_follows_the_training_flag_that_it_inherits():
+    class Noisy(keras.Layer):
+        dropout = keras.layers.Dropout(0.5)
+
+        @kf.function
+        def call(self, x):
+            return self.dropout(x)
+
+    layer = Noisy()
+    assert [set(host(layer(kf.ones([64]), training=flag))) for flag in (True, False)] == [{0, 2}, {1}]

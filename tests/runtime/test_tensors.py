@@ -38,7 +38,7 @@ def test_host_data_comes_back_as_it_went(device, value, dtype):
     [
         (lambda: kf.constant([[1], [1, 2]]), ShapeError, "rows of equal length"),
         (lambda: kf.constant(["cat"]), DTypeError, "cat"),
-        (lambda: kf.constant(None), DTypeError, "None"),
+        (lambda: kf.constant([1, 2, None]), DTypeError, "such as None"),
         (lambda: kf.constant(1j), DTypeError, "complex"),
         (lambda: kf.constant([1.5], "int32"), DTypeError, "expected int32 values, but got 1.5"),
         (lambda: kf.constant([300], "uint8"), DTypeError, "fit uint8"),
@@ -153,3 +153,8 @@ def test_an_op_runs_in_its_scope_wherever_its_inputs_are():
     assert "GPU" in total.device and "CPU" in on_cpu.device
     assert_exact(tape.gradient(total, on_cpu), [2, 4])
     assert [found.device_type for found in kf.config.list_physical_devices()][:2] == ["CPU", "GPU"]
+
+
+def test_a_symbolic_operand_records_from_either_side():
+    x, offsets = kf.keras.Input((2,)), kf.constant([1.0, 2.0])
+    assert_exact(kf.keras.Model(x, (offsets - x) * offsets)(np.ones((1, 2))), [[0, 2]])
