@@ -30,9 +30,9 @@ def as_padding(op: str, padding: Any) -> str:
     return padding.lower()
 
 
-def _window(op: str, x: Tensor, size: Any, strides: Any, padding: Any, dilations: Any = 1) -> Window:
+def sliding_window(op: str, x: Tensor | Spec, size: Any, strides: Any, padding: Any, dilations: Any = 1) -> Window:
     require_kind(op, x.dtype, "f")
-    if x.ndim != 4:
+    if len(x.shape) != 4:
         raise ShapeError(f"{op}: expected images of shape (batch, height, width, channels), but got {x.shape}.")
     image, padding = (x.shape[1], x.shape[2]), as_padding(op, padding)
     size, strides, dilations = (
@@ -72,7 +72,7 @@ def conv2d(x: Any, filters: Any, strides: Any, padding: str, dilations: Any = 1,
             f"{op}: images of shape {x.shape} need filters of shape (height, width, {x.shape[-1]}, outputs), "
             f"but got {filters.shape}."
         )
-    window = _window(op, x, filters.shape[:2], strides, padding, dilations)
+    window = sliding_window(op, x, filters.shape[:2], strides, padding, dilations)
     if window.size == window.strides == (1, 1):
         return matmul(x, reshape(filters, filters.shape[2:]))
     return _conv(x, filters, window=window, tf32=settings.tf32)
@@ -101,10 +101,10 @@ def _max_pool_shape(x: Spec, *, window: Window) -> tuple[Spec, Spec]:
 
 def max_pool2d(x: Any, size: Any, strides: Any, padding: str, op: str = "max_pool2d") -> Tensor:
     x = convert(x)
-    return _max_pool(x, window=_window(op, x, size, strides, padding))
+    return _max_pool(x, window=sliding_window(op, x, size, strides, padding))
 
 
 def avg_pool2d(x: Any, size: Any, strides: Any, padding: str, op: str = "avg_pool2d") -> Tensor:
     """Padding does not count towards a mean."""
     x = convert(x)
-    return _blend(x, window=_window(op, x, size, strides, padding))
+    return _blend(x, window=sliding_window(op, x, size, strides, padding))

@@ -1,0 +1,230 @@
+"""Every op that a file may hold, and how it is made again.
+
+Shape rules trust their callers, and kernels trust shape rules, so each op here proves that its operands fit together:
+by going through the function that users call, or with checks of its own. No text of a file reaches a primitive.
+"""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ....kernels.operand import Shape
+from ....kernels.pooling import tap_dtype
+from ....kernels.window import Pair, Window
+from ... import primitives as p
+from ...context import user_line
+from ...dtypes import DType
+from ...execution.checks import Site, site_number
+from ...primitives.primitive import PRIMITIVES, require_kind
+from ...primitives.windows import sliding_window
+from ...tensor import Spec, Tensor
+from . import fields
+from .fields import Malformed
+
+_Builder = Callable[..., Tensor | Sequence[Tensor]]
+
+_LONGEST_WINDOW = 2**29  # kernels add a few such numbers in 32 bits
+
+# An attribute has one type, whichever op has it.
+_ATTRIBUTES: dict[str, Callable[[str, Any], Any]] = {
+    "shape": fields.shape,
+    "dtype": fields.dtype,
+    "tf32": fields.flag,
+    "low": fields.signed,
+    "steps": fields.steps,
+    **dict.fromkeys(["axis", "rows", "limit"], fields.integer),
+    **dict.fromkeys(["axes", "starts"], fields.per_axis),
+    **dict.fromkeys(["image", "size", "strides", "dilations"], fields.pair),
+    **dict.fromkeys(["padding", "caller", "noun"], fields.text),
+}
+
+# A builder's positional parameters are the op's inputs, and its keywords are the op's attributes.
+BUILDERS: dict[str, _Builder] = {
+    "identity": lambda x: p.identity(x),
+    "stop_gradient": lambda x: p.stop_gradient(x),
+    "reshape": lambda x, *, shape: p.reshape(x, shape),
+    "broadcast_to": lambda x, *, shape: p.broadcast_to(x, shape),
+    "transpose": lambda x, *, axes: p.transpose(x, axes),
+    "concatenate": lambda *parts, axis: p.concatenate(parts, axis),
+    "reduce_sum": lambda x, *, axes: p.reduce("sum", x, axes),
+    "reduce_mean": lambda x, *, axes: p.reduce("mean", x, axes),
+    "reduce_max": lambda x, *, axes: p.reduce("max", x, axes),
+    "reduce_min": lambda x, *, axes: p.reduce("min", x, axes),
+    "softmax": lambda x: p.softmax(x),
+    "log_softmax": lambda x: p.softmax(x, log=True),
+}
+
+
+def build(op: str, inputs: Sequence[Tensor], attributes: Any) -> Sequence[Tensor]:
+    count, names = _parameters(op)
+    if count not in (None, len(inputs)):
+        raise Malformed(f"it takes {count} inputs, but has {len(inputs)}")
+    result = BUILDERS[op](*inputs, **checked_attributes(attributes, names))
+    return [result] if isinstance(result, Tensor) else result
+
+
+def checked_attributes(attributes: Any, names: Sequence[str]) -> dict[str, Any]:
+    given = fields.record("its attributes", attributes, names)
+    return {name: _ATTRIBUTES[name](f"`{name}`", given[name]) for name in names}
+
+
+@functools.cache
+def _parameters(op: str) -> tuple[int | None, list[str]]:
+    declared = inspect.getfullargspec(BUILDERS[op])
+    return None if declared.varargs else len(declared.args), declared.kwonlyargs
+
+
+def _op(builder: _Builder) -> _Builder:
+    BUILDERS[builder.__name__.lstrip("_")] = builder
+    return builder
+
+
+def _require(x: Tensor, what: str, shape: Sequence[int | None], dtype: str) -> None:
+    """None stands for any length."""
+    if x.dtype != dtype or x.ndim != len(shape) or any(b not in (None, a) for a, b in zip(x.shape, shape)):
+        wanted = ", ".join("any" if side is None else str(side) for side in shape)
+        raise Malformed(f"its {what} must be {dtype}[{wanted}], but is {x.dtype}{list(x.shape)}")
+
+
+def _ranges(starts: Shape, steps: Shape, part: Shape, whole: Shape) -> tuple[range, ...]:
+    if not len(starts) == len(steps) == len(part) == len(whole):
+        raise Malformed(f"`starts`, `steps` and `shape` must each have {len(whole)} axes, as its input does")
+    ranges = []
+    for start, step, count, side in zip(starts, steps, part, whole):
+        if not step or (count and not (start < side and 0 <= start + (count - 1) * step < side)):
+            raise Malformed(f"{count} positions from {start} in steps of {step} do not lie in an axis of {side}")
+        ranges.append(range(start, start + count * step, step) if count > 1 else range(start, start + count))
+    return tuple(ranges)
+
+
+@_op
+def _slice(x: Tensor, *, starts: Shape, steps: Shape, shape: Shape) -> Tensor:
+    return PRIMITIVES["slice"](x, ranges=_ranges(starts, steps, shape, x.shape))
+
+
+@_op
+def _unslice(x: Tensor, *, starts: Shape, steps: Shape, shape: Shape) -> Tensor:
+    return PRIMITIVES["embed"](x, ranges=_ranges(starts, steps, x.shape, shape), shape=shape)
+
+
+@_op
+def _matmul(a: Tensor, b: Tensor, *, tf32: bool) -> Tensor:
+    require_kind("matmul", a.dtype, "fiu")
+    _require(a, "first input", [None] * max(a.ndim, 2), a.dtype)
+    _require(b, "second input", (*a.shape[:-2], a.shape[-1], None), a.dtype)
+    return PRIMITIVES["matmul"](a, b, tf32=tf32)
+
+
+@_op
+def _cross_entropy(logits: Tensor, labels: Tensor) -> Sequence[Tensor]:
+    require_kind("cross_entropy", logits.dtype, "f")
+    if not logits.ndim or not logits.shape[-1]:
+        raise Malformed(f"its logits must have at least one class, but have shape {logits.shape}")
+    _require(labels, "labels", logits.shape[:-1], "int64")
+    # A file may leave out the check of its labels.
+    return PRIMITIVES["cross_entropy"].apply(logits, p.minimum(p.maximum(labels, 0), logits.shape[-1] - 1))
+
+
+@_op
+def _check_indices(indices: Tensor, *, low: int, limit: int, caller: str, noun: str) -> Sequence[Tensor]:
+    site = site_number(Site(caller, noun, low, limit, indices.dtype.is_floating, user_line()))
+    return PRIMITIVES["check_indices"].apply(indices, low=low, limit=limit, site=site)
+
+
+@_op
+def _gather(table: Tensor, indices: Tensor) -> Tensor:
+    """Its kernels, and scatter_add's, pass over an index that is out of range."""
+    _require(table, "table", [None] * 3, table.dtype)
+    _require(indices, "indices", [None], "int64")
+    return PRIMITIVES["gather"](table, indices)
+
+
+@_op
+def _scatter_add(updates: Tensor, indices: Tensor, *, rows: int) -> Tensor:
+    require_kind("scatter_add", updates.dtype, "fiu")
+    _require(updates, "updates", [None] * 3, updates.dtype)
+    _require(indices, "indices", updates.shape[1:2], "int64")
+    if (rows + 1) * (len(indices) + 1) >= 2**63:  # its sort keys are row * count + position
+        raise Malformed(f"{rows} rows are too many for {len(indices)} indices")
+    return PRIMITIVES["scatter_add"](updates, indices, rows=rows)
+
+
+@_op
+def _random_bits(state: Tensor, *, shape: Shape) -> Tensor:
+    _require(state, "state", [2], "int64")
+    return PRIMITIVES["random_bits"](state, shape=shape)
+
+
+def _window(dtype: DType, image: Shape, size: Shape, strides: Pair, padding: str, dilations: Pair = (1, 1)) -> Window:
+    """Only the windows that users' functions make: kernels are tested with no others."""
+    window = sliding_window("window", Spec((1, *image, 1), dtype), size, strides, padding, dilations)
+    reaches = (taps * gap for taps, gap in zip(size, dilations))
+    if max(*image, *strides, *reaches, math.prod(size)) > _LONGEST_WINDOW:
+        raise Malformed(f"its image and its window must each span at most {_LONGEST_WINDOW} pixels")
+    return window
+
+
+def _images(*tensors: Tensor) -> None:
+    for x in tensors:
+        _require(x, "input", [None] * 4, tensors[0].dtype)
+
+
+@_op
+def _conv2d(x: Tensor, w: Tensor, *, strides: Pair, dilations: Pair, padding: str, tf32: bool) -> Tensor:
+    _images(x, w)
+    _require(w, "filters", (None, None, x.shape[3], None), x.dtype)
+    window = _window(x.dtype, x.shape[1:3], w.shape[:2], strides, padding, dilations)
+    return PRIMITIVES["conv"](x, w, window=window, tf32=tf32)
+
+
+@_op
+def _conv2d_input_gradient(
+    dy: Tensor, w: Tensor, *, image: Pair, strides: Pair, dilations: Pair, padding: str, tf32: bool
+) -> Tensor:
+    _images(dy, w)
+    window = _window(dy.dtype, image, w.shape[:2], strides, padding, dilations)
+    _require(dy, "gradient", (None, *window.output, w.shape[3]), dy.dtype)
+    return PRIMITIVES["conv_input_gradient"](dy, w, window=window, tf32=tf32)
+
+
+@_op
+def _conv2d_filter_gradient(
+    x: Tensor, dy: Tensor, *, size: Pair, strides: Pair, dilations: Pair, padding: str, tf32: bool
+) -> Tensor:
+    _images(x, dy)
+    window = _window(x.dtype, x.shape[1:3], size, strides, padding, dilations)
+    _require(dy, "gradient", (x.shape[0], *window.output, None), x.dtype)
+    return PRIMITIVES["conv_filter_gradient"](x, dy, window=window, tf32=tf32)
+
+
+def _pool(
+    primitive: str, x: Tensor, taps: Tensor | None, image: Pair | None, size: Pair, strides: Pair, padding: str
+) -> Sequence[Tensor]:
+    """Given an image, it runs backwards: from the windows to that image's pixels."""
+    _images(x)
+    window = _window(x.dtype, x.shape[1:3] if image is None else image, size, strides, padding)
+    pooled = x.shape[0], *window.output, x.shape[3]
+    if image is not None:
+        _require(x, "gradient", pooled, x.dtype)
+    if taps is None:
+        return PRIMITIVES[primitive].apply(x, window=window)
+    _require(taps, "taps", pooled, tap_dtype(window))
+    # Kernels expect taps to be laid out as max pooling wrote them, but a file may pass a view. So they get a copy.
+    return PRIMITIVES[primitive].apply(x, p.concatenate([taps], 0), window=window)
+
+
+BUILDERS |= {
+    "max_pool2d": lambda x, *, size, strides, padding: _pool("max_pool", x, None, None, size, strides, padding),
+    "avg_pool2d": lambda x, *, size, strides, padding: _pool("blend", x, None, None, size, strides, padding),
+    "max_pool2d_select": lambda x, taps, *, size, strides, padding: _pool(
+        "blend", x, taps, None, size, strides, padding
+    ),
+    "avg_pool2d_gradient": lambda dy, *, image, size, strides, padding: _pool(
+        "spread", dy, None, image, size, strides, padding
+    ),
+    "max_pool2d_gradient": lambda dy, taps, *, image, size, strides, padding: _pool(
+        "spread", dy, taps, image, size, strides, padding
+    ),
+}
