@@ -44,8 +44,3 @@ ELEMENTS = {
         Element("float64", "double", "f", 8, precision=53),
     ]
 }
-
-
-def widen(array: Array) -> Array:
-    """The array in the type its arithmetic is done in: 16-bit floats become float32."""
-    return array.astype(np.float32) if array.itemsize == 2 and array.dtype.kind not in "iu" else array

@@ -1,8 +1,8 @@
 """A launch is data: a program, its shape, its arguments and the bytes it touches."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -124,21 +124,3 @@ class Launch:
 
     def __str__(self) -> str:
         return f"{self.program.name}<<<{self.grid}, {self.block}, {self.shared_bytes}>>>"
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class HostLaunch:
-    """A CPU twin's call: `function(*inputs, out=..., **attributes)`, on arrays in place of the operands."""
-
-    function: Callable[..., None]
-    inputs: tuple[Operand, ...]
-    out: Operand | tuple[Operand, ...]
-    attributes: Mapping[str, Any]
-
-    @property
-    def accesses(self) -> Iterator[Pointer]:
-        yield from map(Pointer, self.inputs)
-        yield from map(write, [self.out] if isinstance(self.out, Operand) else self.out)
-
-    def __str__(self) -> str:
-        return f"{self.function.__name__}{tuple(operand.shape for operand in self.inputs)}"

@@ -1,10 +1,12 @@
 """Collects the launches that compute something, before any memory exists."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, ParamSpec
 
-from .launch import Dimensions, Field, HostLaunch, Launch, Packed, TensorMap
+from .host.compiler import HostProgram
+from .host.launch import HostLaunch, pack
+from .launch import Dimensions, Field, Launch, Packed, Pointer, TensorMap
 from .operand import Operand, Shape
 from .programs import Program
 from .target import Target
@@ -36,9 +38,25 @@ class Plan:
             packed = tuple(a if isinstance(a, TensorMap) else Packed(a) for a in arguments)
             self.launches.append(Launch(program, grid, (threads, 1, 1), packed, shared_bytes, flops))
 
+    def launch_on_host(
+        self,
+        function: Callable[..., None],
+        tasks: int,
+        *settings: Hashable,
+        scratch_bytes: int = 0,
+        flops: int = 0,
+        **arguments: Any,
+    ) -> None:
+        """Each value of `settings` compiles the function anew; `arguments` reach it at run time."""
+        words: list[int | Pointer] = []
+        layouts = tuple((name, pack(argument, words)) for name, argument in arguments.items())
+        if tasks:
+            program = HostProgram(function, settings, layouts)
+            self.launches.append(HostLaunch(program, tasks, tuple(words), scratch_bytes, flops))
+
 
 def with_twin(twin: Callable[..., None]) -> Callable[[Callable[P, None]], Callable[P, None]]:
-    """Pair a GPU plan, `f(plan, *operands, out, **attributes)`, with the NumPy function that the host runs instead.
+    """Pair a GPU's plan, `f(plan, *operands, out, **attributes)`, with the CPU's, which has the same signature.
 
     Neither is called if the outputs have no elements.
     """
@@ -47,12 +65,8 @@ def with_twin(twin: Callable[..., None]) -> Callable[[Callable[P, None]], Callab
         @functools.wraps(plan_for_gpu)
         def plan_for_target(plan: Plan, *inputs: Operand, out: Any, **attributes: Any) -> None:
             outputs = [out] if isinstance(out, Operand) else out
-            if outputs and not any(output.size for output in outputs):
-                return
-            if plan.target.is_host:
-                plan.launches.append(HostLaunch(twin, inputs, out, attributes))
-            else:
-                plan_for_gpu(plan, *inputs, out=out, **attributes)
+            if not outputs or any(output.size for output in outputs):
+                (twin if plan.target.is_host else plan_for_gpu)(plan, *inputs, out=out, **attributes)
 
         return plan_for_target
 

@@ -69,13 +69,13 @@ def _numba_versions() -> list[str]:
     return [version("numba"), version("numba-cuda"), nvrtc.version()]
 
 
-def configured(path: str, name: str, **settings: str | int | bool) -> CudaProgram:
-    """A program whose config.cuh has a type alias for each string, and a constant for each number."""
+def configured(path: str, name: str, more: str = "", /, **settings: str | int | bool) -> CudaProgram:
+    """A program whose config.cuh has a type alias for each string, a constant for each number, and then `more`."""
     lines = [
         f"using {setting} = {value};" if isinstance(value, str) else f"constexpr int {setting} = {int(value)};"
         for setting, value in settings.items()
     ]
-    return CudaProgram(path, name, "\n".join(lines))
+    return CudaProgram(path, name, "\n".join([*lines, more]))
 
 
 @dataclasses.dataclass(frozen=True)

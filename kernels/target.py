@@ -1,12 +1,13 @@
 """What a plan is made for."""
 
 import dataclasses
+import os
 
 
 @dataclasses.dataclass(frozen=True)
 class Target:
     capability: int  # 90 for an H100; 0 for the host
-    multiprocessors: int
+    multiprocessors: int  # or the host's cores
     shared_bytes: int  # the most that one block may use
     portable: bool = False  # keep to the mma.sync kernels, even on Hopper
 
@@ -23,7 +24,7 @@ class Target:
         return self.capability == 90 and not self.portable
 
 
-HOST = Target(0, 1, 0)
+HOST = Target(0, len(os.sched_getaffinity(0)), 0)
 OLDEST_CAPABILITY = 80
 
 # One card of each architecture that the tests compile for: A100, RTX 3090, H100 and RTX 5090.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..kernels.dtypes import Array
-from ..kernels.operand import Buffer, Operand, Shape, dense_strides
+from ..kernels.operand import ALIGNMENT, Buffer, Operand, Shape, dense_strides
 from .devices.device import Allocation, Device, Region
 from .dtypes import DTYPES, DType, as_dtype
 from .operators import Operators
@@ -130,6 +130,10 @@ class Storage:
         self.allocation, self.is_lent = allocation, is_lent
 
 
+# All that a plan depends on: dtype, shape, strides, and the offset from the nearest aligned address below.
+Signature = tuple[DType, Shape, Shape, int]
+
+
 class EagerTensor(Tensor):
     """A tensor whose value exists, or is on its way. Strides and offset count elements."""
 
@@ -143,8 +147,11 @@ class EagerTensor(Tensor):
         ticket: "Ticket | None" = None,
     ) -> None:
         self.shape, self.dtype, self.placement = TensorShape(spec.shape), spec.dtype, placement
-        self.storage, self.offset = storage, offset
+        self.storage = storage
         self.strides = dense_strides(spec.shape) if strides is None else strides
+        excess = offset % (ALIGNMENT // spec.dtype.size)
+        self.signature: Signature = spec.dtype, tuple(spec.shape), self.strides, excess
+        self.aligned_start = (offset - excess) * spec.dtype.size  # in bytes
         self.ticket = ticket  # the latest check that was submitted before it, and could void it
 
     @staticmethod
@@ -152,9 +159,21 @@ class EagerTensor(Tensor):
         """A copy of the array."""
         return EagerTensor(Spec(array.shape, as_dtype(array.dtype)), device, Storage(device.upload(array)))
 
+    def moved_to(self, storage: Storage, nbytes: int, ticket: "Ticket | None") -> "EagerTensor":
+        """The same layout on other storage, an aligned number of bytes further in."""
+        moved = object.__new__(EagerTensor)
+        moved.shape, moved.dtype, moved.placement = self.shape, self.dtype, self.placement
+        moved.storage, moved.strides, moved.signature = storage, self.strides, self.signature
+        moved.aligned_start, moved.ticket = self.aligned_start + nbytes, ticket
+        return moved
+
     def alias(self) -> "EagerTensor":
         """The same value, as a tensor that no tape knows."""
-        return EagerTensor(self.spec, self.placement, self.storage, self.strides, self.offset, self.ticket)
+        return self.moved_to(self.storage, 0, self.ticket)
+
+    @property
+    def offset(self) -> int:
+        return self.aligned_start // self.dtype.size + self.signature[3]
 
     @property
     def layout(self) -> Operand:

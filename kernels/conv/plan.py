@@ -3,6 +3,7 @@
 import math
 
 from .. import elementwise
+from ..elementwise import Epilogue
 from ..gemm.plan import LONGEST_SIDE, multiply
 from ..gemm.sources import Matrix, Patches
 from ..operand import ALIGNMENT, Operand, round_up
@@ -12,17 +13,35 @@ from . import cpu
 
 
 @with_twin(cpu.forward)
-def forward(plan: Plan, x: Operand, filters: Operand, *, out: Operand, window: Window, tf32: bool) -> None:
+def forward(
+    plan: Plan,
+    x: Operand,
+    filters: Operand,
+    *,
+    out: Operand,
+    window: Window,
+    tf32: bool,
+    epilogue: Epilogue | None = None,
+) -> None:
     """[positions, taps x channels] by [taps x channels, filters]."""
     if not x.size:
         return elementwise.fill(plan, 0, out=out)
     patches = Patches(_images(plan, x), True, window)
     weights = _pad(plan, filters, 2, patches.operand.shape[3])
-    multiply(plan, patches, _down_rows(plan, weights), patches.shape[1], _matrix(plan, out), tf32)
+    multiply(plan, patches, _down_rows(plan, weights), patches.shape[1], _matrix(plan, out), tf32, epilogue)
 
 
 @with_twin(cpu.input_gradient)
-def input_gradient(plan: Plan, dy: Operand, filters: Operand, *, out: Operand, window: Window, tf32: bool) -> None:
+def input_gradient(
+    plan: Plan,
+    dy: Operand,
+    filters: Operand,
+    *,
+    out: Operand,
+    window: Window,
+    tf32: bool,
+    epilogue: Epilogue | None = None,
+) -> None:
     """[pixels, taps x filters] by [taps x filters, channels]: the window slides backwards over dy."""
     if not dy.size:
         return elementwise.fill(plan, 0, out=out)
@@ -31,7 +50,7 @@ def input_gradient(plan: Plan, dy: Operand, filters: Operand, *, out: Operand, w
     patches = Patches(_images(plan, dy), True, backwards, gaps=window.strides)
     weights = _pad(plan, filters.transposed((2, 0, 1, 3)), 3, patches.operand.shape[3])
     weights = elementwise.reshape(plan, weights, (1, out.shape[3], patches.shape[1]))
-    multiply(plan, patches, Matrix.of(plan, weights), patches.shape[1], _matrix(plan, out), tf32)
+    multiply(plan, patches, Matrix.of(plan, weights), patches.shape[1], _matrix(plan, out), tf32, epilogue)
 
 
 @with_twin(cpu.filter_gradient)

@@ -1,10 +1,12 @@
 """A chain of elementwise ops that one launch computes."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dtypes import ELEMENTS, widen
+from ..dtypes import ELEMENTS
+from ..operand import Operand, merge_axes
 
 
 class Step(NamedTuple):
@@ -29,12 +31,17 @@ class Step(NamedTuple):
     @property
     def value(self) -> Any:
         """A constant's value, as a NumPy scalar of the type its arithmetic is done in."""
-        return widen(np.frombuffer(self.detail, ELEMENTS[self.dtype].numpy))[0]
+        element = ELEMENTS[self.dtype]
+        return np.frombuffer(self.detail, element.numpy).astype(element.wide)[0]
 
 
 class Formula(NamedTuple):
     steps: tuple[Step, ...]
     outputs: tuple[int, ...]
+
+    @property
+    def constants(self) -> tuple[Any, ...]:
+        return tuple(step.value for step in self.steps if step.op == "constant")
 
     @staticmethod
     def of(*steps: Step) -> "Formula":
@@ -44,3 +51,10 @@ class Formula(NamedTuple):
     @staticmethod
     def cast(source: str, dtype: str) -> "Formula":
         return Formula.of(Step("input", source, detail=0), Step("cast", dtype, (0,)))
+
+
+def merged(inputs: Sequence[Operand], outputs: Sequence[Operand]) -> list[Operand]:
+    """The inputs, broadcast, and then the outputs, all on the fewest axes that keep the order of their elements."""
+    operands = [*(x.broadcast(outputs[0].shape) for x in inputs), *outputs]
+    shape, layouts = merge_axes(outputs[0].shape, [x.strides for x in operands])
+    return [x._replace(shape=shape, strides=strides) for x, strides in zip(operands, layouts)]

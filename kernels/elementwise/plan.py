@@ -1,18 +1,15 @@
 """Plans for elementwise.cu."""
 
-import dataclasses
 import math
 from typing import Any
 
-import numpy as np
-
-from ..launch import Field, Pointer, index_fields, read
-from ..operand import ALIGNMENT, Operand, Shape, ceil_div, merge_axes
+from ..launch import index_fields, read
+from ..operand import Operand, Shape, ceil_div
 from ..plan import Plan, with_twin
-from ..programs import configured
+from ..programs import CudaProgram
 from . import cpu
-from .formula import Formula, Step
-from .source import formula_macro
+from .formula import Formula, Step, merged
+from .source import Ports
 
 _THREADS = 256
 
@@ -20,42 +17,15 @@ _THREADS = 256
 @with_twin(cpu.evaluate)
 def evaluate(plan: Plan, *inputs: Operand, out: tuple[Operand, ...], formula: Formula, commits: bool = False) -> None:
     """Inputs broadcast to the outputs' one shape. A launch that `commits` writes nothing once a check has failed."""
-    operands = [x.broadcast(out[0].shape) for x in inputs] + list(out)
-    shape, layouts = merge_axes(out[0].shape, [x.strides for x in operands])
-    operands = [x._replace(shape=shape, strides=strides) for x, strides in zip(operands, layouts)]
-    width = _width(operands) if out[0].shape else 1
-    access = [_access(x, width) for x in operands]
-    sides = (*shape[:-1], ceil_div(shape[-1], width))
-    threads = math.prod(sides)
-    largest = max(max(x.size, x.extent()[1] // x.itemsize) for x in operands)
-    long, extent = index_fields(largest, [threads, shape[-1]], sides)
-    offset = np.int64 if long else np.int32
-
-    program = configured("elementwise/elementwise.cu", "elementwise", RANK=len(shape), WIDTH=width, LONG=long)
-    macro = formula_macro(formula, access[: len(inputs)], access[len(inputs) :])
-    ports: list[Field] = [(Pointer(x, k >= len(inputs)), *map(offset, x.strides)) for k, x in enumerate(operands)]
-    plan.launch(
-        dataclasses.replace(program, config=f"{program.config}\n{macro}\n"),
-        ceil_div(threads, _THREADS),
-        _THREADS,
-        tuple(extent),
-        (*ports, *(step.value for step in formula.steps if step.op == "constant")),
-        read(plan.flag if commits else None),
-    )
-
-
-def _width(operands: list[Operand]) -> int:
-    """Enough lanes for 16 bytes of the narrowest float, if most operands gain by it."""
-    width = 8 if any(x.itemsize == 2 for x in operands) else 4
-    access = [_access(x, width) for x in operands]
-    return width if access.count("VECTOR") >= max(1, access.count("STRIDED")) else 1
-
-
-def _access(operand: Operand, width: int) -> str:
-    if width > 1 and operand.strides[-1] == 0:
-        return "SPLAT"
-    whole = width > 1 and operand.is_aligned(min(ALIGNMENT, width * operand.itemsize))
-    return "VECTOR" if whole else "STRIDED"
+    operands = merged(inputs, out)
+    ports = Ports.widest(formula, operands[: len(inputs)], operands[len(inputs) :])
+    ports = ports if out[0].shape else ports._replace(width=1)
+    *outer, length = operands[0].shape
+    sides = (*outer, ceil_div(length, ports.width))
+    _, extent = index_fields(ports.largest_index, [math.prod(sides), length], sides)
+    program = CudaProgram("elementwise/elementwise.cu", "elementwise", ports.config)
+    guard = read(plan.flag if commits else None)
+    plan.launch(program, ceil_div(math.prod(sides), _THREADS), _THREADS, tuple(extent), ports.field, guard)
 
 
 def copy(plan: Plan, source: Operand, *, out: Operand) -> None:

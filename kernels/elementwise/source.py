@@ -1,41 +1,94 @@
-"""Writes a formula as the members of the Formula struct in elementwise.cu."""
+"""The host's side of ports.cuh: a formula as that header's configuration, and as its Formula struct."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+import numpy as np
+
+from .. import launch
 from ..dtypes import ELEMENTS
+from ..launch import Field, Pointer
+from ..operand import ALIGNMENT, Operand
 from .formula import Formula, Step
 from .table import ROWS
 
 
-def formula_macro(formula: Formula, input_access: Sequence[str], output_access: Sequence[str]) -> str:
-    """The fields are the inputs, the outputs and then the constants, each in order."""
-    inputs = {step.detail: _type(step) for step in formula.steps if step.op == "input"}
-    outputs = [(k, number, _type(formula.steps[number])) for k, number in enumerate(formula.outputs)]
-    numbered = list(enumerate(formula.steps))
-    lines = [
-        *(f"Port<{inputs[k]}, {access}> in{k};" for k, access in enumerate(input_access)),
-        *(f"Port<{type_}, {output_access[k]}> out{k};" for k, _, type_ in outputs),
-        *(f"Wide<{_type(step)}> constant{n};" for n, step in numbered if step.op == "constant"),
-        "DEVICE void evaluate(const Position& at) const {",
-        *(f"  const auto x{k} = in{k}.load(at);" for k in range(len(input_access))),
-        *(f"  Lanes<{type_}> y{k};" for k, _, type_ in outputs),
-        "  UNROLL for (int i = 0; i < WIDTH; i++) {",
-        *(f"    const auto v{n} = {_expression(n, step)};" for n, step in numbered),
-        *(f"    y{k}[i] = v{number};" for k, number, _ in outputs),
-        "  }",
-        *(f"  out{k}.store(at, y{k});" for k, _, _ in outputs),
-        "}",
-    ]
-    return " \\\n  ".join(["#define FORMULA", *lines])
+class Ports(NamedTuple):
+    """Operands of one shape. A formula may have a first input, and a last output, that are none of them."""
+
+    formula: Formula
+    inputs: Sequence[Operand]
+    outputs: Sequence[Operand]
+    width: int
+
+    @staticmethod
+    def widest(formula: Formula, inputs: Sequence[Operand], outputs: Sequence[Operand]) -> "Ports":
+        """With enough lanes for 16 bytes of the narrowest float, if most operands gain by it."""
+        operands = [*inputs, *outputs]
+        width = 8 if any(x.itemsize == 2 for x in operands) else 4
+        access = [_access(x, width) for x in operands]
+        return Ports(
+            formula, inputs, outputs, width if access.count("VECTOR") >= max(1, access.count("STRIDED")) else 1
+        )
+
+    @property
+    def largest_index(self) -> int:
+        return max(max(x.size, x.extent()[1] // x.itemsize) for x in (*self.inputs, *self.outputs))
+
+    @property
+    def field(self) -> Field:
+        offset = np.int64 if self.largest_index >= launch.LONG_FROM else np.int32
+        pointers = [*map(Pointer, self.inputs), *map(launch.write, self.outputs)]
+        ports: list[Field] = [(pointer, *map(offset, pointer.operand.strides)) for pointer in pointers]
+        return *ports, *self.formula.constants
+
+    @property
+    def config(self) -> str:
+        in_place = any(x.buffer is y.buffer for x in self.inputs for y in self.outputs)
+        rank, long = len((*self.inputs, *self.outputs)[0].shape), self.largest_index >= launch.LONG_FROM
+        settings = f"RANK = {rank}, WIDTH = {self.width}, LONG = {long:d}, IN_PLACE = {in_place:d}"
+        return f"constexpr int {settings};\n" + " \\\n  ".join(["#define FORMULA", *self._members()]) + "\n"
+
+    def _members(self) -> list[str]:
+        steps, outputs = list(enumerate(self.formula.steps)), list(enumerate(self.formula.outputs))
+        given = sum(step.op == "input" for _, step in steps) - len(self.inputs)
+        names = [*(f"in{k + given}" for k in range(len(self.inputs))), *(f"out{k}" for k in range(len(self.outputs)))]
+        return [
+            *(
+                f"Port<{ELEMENTS[x.dtype].cuda}, {_access(x, self.width)}> {name};"
+                for name, x in zip(names, (*self.inputs, *self.outputs))
+            ),
+            *(f"Wide<{_type(step)}> constant{n};" for n, step in steps if step.op == "constant"),
+            "template <typename Given = int> DEVICE auto evaluate(const Position& at, const Given& given = 0) const {",
+            *(
+                f"  const auto x{k} = {f'in{k}.load(at)' if k >= given else 'given'};"
+                for k in range(given + len(self.inputs))
+            ),
+            *(f"  Lanes<{_type(self.formula.steps[number])}> y{k};" for k, number in outputs),
+            "  UNROLL for (int i = 0; i < WIDTH; i++) {",
+            *(f"    const auto v{n} = {_expression(n, step, given)};" for n, step in steps),
+            *(f"    y{k}[i] = v{number};" for k, number in outputs),
+            "  }",
+            *(f"  out{k}.store(at, y{k});" for k in range(len(self.outputs))),
+            f"  return y{len(outputs) - 1};",
+            "}",
+        ]
+
+
+def _access(operand: Operand, width: int) -> str:
+    if width > 1 and operand.strides[-1] == 0:
+        return "SPLAT"
+    whole = width > 1 and operand.is_aligned(min(ALIGNMENT, width * operand.itemsize))
+    return "VECTOR" if whole else "STRIDED"
 
 
 def _type(step: Step) -> str:
     return ELEMENTS[step.dtype].cuda
 
 
-def _expression(number: int, step: Step) -> str:
+def _expression(number: int, step: Step, given: int) -> str:
     if step.op == "input":
-        return f"x{step.detail}[i]"
+        return f"x{step.detail}[i]" if step.detail >= given else f"rounded<{_type(step)}>(x{step.detail}[i])"
     if step.op == "constant":
         return f"constant{number}"
     exact = "at.flat + i" if step.op == "iota" else ROWS[step.op].cuda.format(*(f"v{n}" for n in step.arguments))

@@ -1,16 +1,16 @@
 // gemm_mma: out = a b on mma.sync, for sm_80 and later. With Patches as `a` it is a convolution.
 //
 // Data      a, b: sources of bfloat16, float16, or float32 that is rounded to TF32; either major.
-// Config    T, OUT, A (the source type), TILE_M, TILE_N, WARPS_M, WARPS_N, STAGES, A_K_MAJOR, B_K_MAJOR.
+// Config    That of ports.cuh; WHOLE_VECTORS, T, A (the source type), TILE_M, TILE_N, WARPS_M, WARPS_N, STAGES, A_K_MAJOR, B_K_MAJOR.
 // Mapping   One block per tile. cp.async keeps STAGES - 1 steps in flight; a step is 128 bytes of K.
 // Numerics  float32 sums in a fixed order, rounded once.
 // Bound     Tensor cores.
 // Trap      Every step commits a group of copies, even an empty one, so that wait_copies counts steps.
 #include "gemm/sources.cuh"
-#include "gemm/tiles.cuh"
 #include "mma.cuh"
 #include "shared.cuh"
 #include "config.cuh"
+#include "gemm/tiles.cuh"
 
 constexpr int THREADS = 32 * WARPS_M * WARPS_N, CHUNK = 16 / sizeof(T), TILE_K = 8 * CHUNK;
 constexpr int WARP_M = TILE_M / WARPS_M, WARP_N = TILE_N / WARPS_N;
@@ -50,7 +50,7 @@ template <bool KMajor, int Side> struct Panel {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    gemm_mma(A a, Matrix<T> b, Output<OUT> out, Schedule schedule) {
+    gemm_mma(A a, Matrix<T> b, Output out, Schedule schedule) {
   const Tile tile = schedule.tile<TILE_M, TILE_N>(blockIdx.x);
   const u32 ring = tile_memory(), warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   const u32 warp_row = warp / WARPS_N * WARP_M, warp_column = warp % WARPS_N * WARP_N;

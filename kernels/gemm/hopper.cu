@@ -1,16 +1,16 @@
 // gemm_wgmma: out = a b, for sm_90a.
 //
 // Data      a, b: bfloat16 or float16, either major, behind rank-3 tensor maps with the 128-byte swizzle.
-// Config    T, OUT, TILE_M (64 or 128), TILE_N (64, 128 or 256), STAGES, A_K_MAJOR, B_K_MAJOR.
+// Config    That of ports.cuh; WHOLE_VECTORS, T, TILE_M (64 or 128), TILE_N (64, 128 or 256), STAGES, A_K_MAJOR, B_K_MAJOR.
 // Mapping   Persistent blocks walk the tiles. The last warp feeds a ring of stages by TMA, running ahead into the
 //           next tile; each warpgroup before it owns 64 rows of the tile.
 // Numerics  float32 sums in a fixed order, rounded once.
 // Bound     Tensor cores. Ragged edges cost nothing extra: TMA fills them with zeros.
 // Trap      A stage is released one step late, when wgmma_wait shows that the products reading it are done.
-#include "gemm/tiles.cuh"
 #include "tma.cuh"
 #include "wgmma.cuh"
 #include "config.cuh"
+#include "gemm/tiles.cuh"
 
 constexpr int TILE_K = 64, BOX_BYTES = 64 * 128, CONSUMER_WARPS = TILE_M / 16;
 constexpr int A_BYTES = TILE_M * 128, STAGE_BYTES = A_BYTES + TILE_N * 128;
@@ -28,7 +28,7 @@ template <bool KMajor> DEVICE u64 describe(u32 panel, int slice) {
 
 // An operand that all batches share has a batch step of 0.
 extern "C" __global__ void __launch_bounds__(32 * CONSUMER_WARPS + 32)
-    gemm_wgmma(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, Output<OUT> out,
+    gemm_wgmma(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, Output out,
                Schedule schedule, u32 a_batch_step, u32 b_batch_step) {
   __shared__ Barrier full[STAGES], empty[STAGES];
   const u32 ring = tile_memory(), lane = threadIdx.x % 32;

@@ -1,13 +1,13 @@
 // gemm_plain: out = a b without tensor cores, for float64, integers, and float32 with TF32 switched off.
 //
 // Data      a, b: sources of T, either major. With Patches as `a` it is a convolution.
-// Config    T, OUT, A (the source type), TILE_M and TILE_N (both 64), A_K_MAJOR, B_K_MAJOR.
+// Config    That of ports.cuh; WHOLE_VECTORS, T, A (the source type), TILE_M and TILE_N (both 64), A_K_MAJOR, B_K_MAJOR.
 // Mapping   One block of 256 threads per tile, 4 x 4 results a thread, 16 of K a step.
 // Numerics  Sums in T, in order of K.
 // Bound     Shared-memory loads and the CUDA cores.
 #include "gemm/sources.cuh"
-#include "gemm/tiles.cuh"
 #include "config.cuh"
+#include "gemm/tiles.cuh"
 
 constexpr int THREADS = 256, SIDE = 64, TILE_K = 16, SHARE = 4;
 static_assert(TILE_M == SIDE && TILE_N == SIDE);
@@ -23,7 +23,7 @@ template <bool KMajor, typename Source> DEVICE void fill(Panel& panel, const Sou
   }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1) gemm_plain(A a, Matrix<T> b, Output<OUT> out, Schedule schedule) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1) gemm_plain(A a, Matrix<T> b, Output out, Schedule schedule) {
   __shared__ Panel a_panel, b_panel;
   const Tile tile = schedule.tile<SIDE, SIDE>(blockIdx.x);
   const u32 y = threadIdx.x / 16, x = threadIdx.x % 16;
@@ -40,8 +40,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) gemm_plain(A a, Matrix<
   }
 
   UNROLL for (int i = 0; i < SHARE; i++)
-    UNROLL for (int j = 0; j < SHARE; j++) {
-      const u32 row = tile.row + y + 16 * i, column = tile.column + x + 16 * j;
-      if (row < out.rows && column < out.columns) *out.at(tile.slab, row, column) = d[i][j];
-    }
+    UNROLL for (int j = 0; j < SHARE; j++)
+      out.store(tile.slab, tile.row + y + 16 * i, tile.column + x + 16 * j, Vector<T, 1>{{d[i][j]}});
 }

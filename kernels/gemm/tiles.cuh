@@ -1,6 +1,6 @@
 // What every GEMM kernel shares: which tile a block computes, and where the result goes.
 #pragma once
-#include "vector.cuh"
+#include "elementwise/ports.cuh"
 
 struct Tile {
   u32 row, column, batch;
@@ -22,24 +22,19 @@ struct Schedule {
   }
 };
 
-// Contiguous [slabs, rows, columns], aligned to 16 bytes.
-template <typename T> struct Output {
-  T* data;
+// Sums leave through a formula over [slabs, rows, columns], as its input 0. With no epilogue it only rounds them.
+struct Output {
   u32 rows, columns;
+  Formula formula;
 
-  DEVICE T* at(u32 slab, u32 row, u32 column) const { return data + (i64(slab) * rows + row) * columns + column; }
+  template <typename Sums> DEVICE void store(u32 slab, u32 row, u32 column, const Sums& sums) const {
+    if (row >= rows || column >= columns) return;
+    const int lanes = WHOLE_VECTORS ? WIDTH : min(columns - column, u32(WIDTH));
+    formula.evaluate({{slab, row, column}, (Index(slab) * rows + row) * columns + column, lanes}, sums);
+  }
 
-  // Stores accumulators in the tensor cores' layout: pair(j) belongs 8j columns to the right of `column`.
+  // In the tensor cores' layout, where pair(j) belongs 8j columns to the right of `column`.
   template <int Pairs, typename Pair> DEVICE void store_row(u32 slab, u32 row, u32 column, Pair pair) const {
-    if (row >= rows) return;
-    T* to = at(slab, row, column);
-    const int room = int(columns - column);
-    if (columns % 2 == 0) {
-      UNROLL for (int j = 0; j < Pairs; j++)
-        if (8 * j < room) store_vector(to + 8 * j, pair(j));
-    } else {
-      UNROLL for (int j = 0; j < 2 * Pairs; j++)
-        if (j / 2 * 8 + j % 2 < room) to[j / 2 * 8 + j % 2] = narrow<T>(pair(j / 2)[j % 2]);
-    }
+    UNROLL for (int j = 0; j < Pairs; j++) store(slab, row, column + 8 * j, pair(j));
   }
 };

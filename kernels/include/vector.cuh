@@ -22,11 +22,12 @@ template <typename T, int N> union Words {
   T lane[N];
 };
 
-// `from` and `to` must be aligned as a Vector<T, N> is.
-template <int N, typename T> DEVICE Vector<Wide<T>, N> load_vector(const T* from) {
+// `from` and `to` must be aligned as a Vector<T, N> is. A load of what the launch never writes may pass earlier stores.
+template <int N, bool NeverWritten = false, typename T> DEVICE Vector<Wide<T>, N> load_vector(const T* from) {
   using Raw = Words<T, N>;
   Raw raw;
-  UNROLL for (int i = 0; i < Raw::COUNT; i++) raw.word[i] = reinterpret_cast<const typename Raw::Word*>(from)[i];
+  const auto* words = reinterpret_cast<const typename Raw::Word*>(from);
+  UNROLL for (int i = 0; i < Raw::COUNT; i++) raw.word[i] = NeverWritten ? __ldg(words + i) : words[i];
   Vector<Wide<T>, N> values;
   UNROLL for (int i = 0; i < N; i++) values[i] = widen(raw.lane[i]);
   return values;

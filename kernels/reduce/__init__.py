@@ -1,5 +1,5 @@
-"""Sums, means, maxima and minima over any axes."""
+"""Sums, means, maxima and minima over any axes, of an array or of a formula."""
 
-from .plan import reduce, row_groups
+from .plan import reduce, reduce_formula, row_groups
 
-__all__ = ["reduce", "row_groups"]
+__all__ = ["reduce", "reduce_formula", "row_groups"]

@@ -1,77 +1,61 @@
-"""Plans for reduce.cu."""
+"""Brings a reduction over any axes to one over the rows or the columns of a matrix."""
 
 import math
-
-import numpy as np
+from collections.abc import Sequence
 
 from .. import elementwise
 from ..dtypes import ELEMENTS
-from ..launch import Pointer, write
-from ..operand import ALIGNMENT, Operand, ceil_div, round_up
-from ..plan import Plan, with_twin
-from ..programs import configured
-from . import cpu
+from ..elementwise import Formula
+from ..operand import Operand, Shape
+from ..plan import Plan
+from . import cpu, gpu
+from .gpu import row_groups
+from .parts import Reduction
 
-_THREADS = 256
-_LOADS = 4  # that a thread should have before a row gets more threads
-_SPLIT_LOADS = 32  # that a thread must keep for a second launch to be worth it
-_FUNCTORS = {"sum": "Sum", "mean": "Sum", "max": "Max", "min": "Min"}
+__all__ = ["reduce", "reduce_formula", "row_groups"]
 
 
-def _power_of_two(at_least: int, at_most: int) -> int:
-    return min(1 << (max(at_least, 1) - 1).bit_length(), at_most)
+def _arrangement(shape: Shape, axes: Sequence[int]) -> tuple[Shape, Shape]:
+    """An order of the axes that brings the reduced ones together where the last is, and the shape that it merges to."""
+    last = axes[-1] if axes else -1
+    groups = [axis for axis in range(last) if axis not in axes], axes, range(last + 1, len(shape))
+    outer, length, inner = (math.prod(shape[axis] for axis in group) for group in groups)
+    return tuple(axis for group in groups for axis in group), (outer, length) if inner == 1 else (outer, length, inner)
 
 
-def _group_size(length: int, itemsize: int) -> int:
-    return _power_of_two(ceil_div(length * itemsize, ALIGNMENT * _LOADS), _THREADS)
-
-
-def row_groups(rows: int, length: int, itemsize: int) -> tuple[int, int, np.uint32]:
-    """For a kernel with a RowGroup per row: its blocks, its threads, and the logarithm of the group's size."""
-    group = _group_size(length, itemsize)
-    threads = min(_THREADS, round_up(rows * group, 32))
-    return ceil_div(rows * group, threads), threads, np.uint32(group.bit_length() - 1)
-
-
-@with_twin(cpu.reduce)
 def reduce(plan: Plan, x: Operand, *, out: Operand, op: str, axes: tuple[int, ...]) -> None:
     """`axes` ascend. `out` is contiguous, lacks them, and may have a narrower float type."""
-    # Reduced axes that lie apart are brought together where the last one is.
-    last = axes[-1] if axes else -1
-    before = [axis for axis in range(last) if axis not in axes]
-    after = range(last + 1, len(x.shape))
-    outer, length, inner = (math.prod(x.shape[axis] for axis in group) for group in (before, axes, after))
-    x = elementwise.contiguous(plan, x.transposed((*before, *axes, *after)))
-    x = elementwise.reshape(plan, x, (outer, length, inner))
-    _reduce_middle(plan, x, out, op, length if op == "mean" else 1, may_split=True)
+    order, shape = _arrangement(x.shape, axes)
+    matrix = elementwise.reshape(plan, x.transposed(order), shape)
+    _run(plan, Reduction(Formula.cast(x.dtype, x.dtype), [matrix], [], op, shape[1] if op == "mean" else 1), out)
 
 
-def _reduce_middle(plan: Plan, x: Operand, out: Operand, op: str, divisor: int, may_split: bool) -> None:
-    outer, length, inner = x.shape
-    lanes, wide = ALIGNMENT // x.itemsize, ELEMENTS[ELEMENTS[x.dtype].wide].numpy
-    width = lanes if inner % lanes == 0 and x.is_aligned() else 1
-    if inner == 1:
-        blocks, rows_at_once = row_groups(outer, length, x.itemsize)[0], _group_size(length, x.itemsize) * lanes
-    else:
-        down = _power_of_two(ceil_div(length, _LOADS), _THREADS // _power_of_two(inner // width, 16))
-        across = _power_of_two(inner // width, _THREADS // down)
-        blocks_across = ceil_div(inner // width, across)
-        blocks, rows_at_once = outer * blocks_across, down
+def reduce_formula(
+    plan: Plan, *inputs: Operand, out: tuple[Operand, ...], formula: Formula, shape: Shape, op: str, axes: Shape
+) -> None:
+    """Evaluate a formula over `shape`, and reduce its last output. One launch does both, if strides allow."""
+    *stored, reduced = out
+    order, merged = _arrangement(shape, axes)
+    views = [x.broadcast(shape).transposed(order).reshaped(merged) for x in (*inputs, *stored)]
+    found = [view for view in views if view]
+    moves_iota = order != tuple(sorted(order)) and any(step.op == "iota" for step in formula.steps)
+    if found and len(found) == len(views) and not moves_iota:
+        divisor = merged[1] if op == "mean" else 1
+        return _run(plan, Reduction(formula, found[: len(inputs)], found[len(inputs) :], op, divisor), reduced)
+    whole = plan.empty(reduced.dtype, shape)
+    elementwise.evaluate(plan, *inputs, out=(*stored, whole), formula=formula)
+    reduce(plan, whole, out=reduced, op=op, axes=axes)
 
-    wanted = min(4 * plan.target.multiprocessors // blocks, length // (rows_at_once * _SPLIT_LOADS)) if may_split else 1
-    part_length = round_up(ceil_div(max(length, 1), max(wanted, 1)), lanes)
-    splits = max(1, ceil_div(length, part_length))
-    result = out if splits == 1 else plan.empty(wide.name, (outer, splits, inner))
-    sizes = map(np.int64, (outer * splits, splits, length, part_length))
-    parts = (*sizes, cpu.identity(op, wide), wide.type(divisor if splits == 1 else 1))
 
-    types = {"T": ELEMENTS[x.dtype].cuda, "OUT": ELEMENTS[result.dtype].cuda, "Op": _FUNCTORS[op]}
-    program = configured("reduce/reduce.cu", "reduce_rows" if inner == 1 else "reduce_columns", **types, WIDTH=width)
-    if inner == 1:
-        grid, threads, log_group = row_groups(outer * splits, part_length, x.itemsize)
-        plan.launch(program, grid, threads, Pointer(x), write(result), parts, log_group)
-    else:
-        shape = np.int64(inner), np.uint32(across), np.uint32(blocks_across)
-        plan.launch(program, blocks * splits, down * across, Pointer(x), write(result), parts, *shape)
-    if result is not out:
-        _reduce_middle(plan, result, out, op, divisor, may_split=False)
+def _run(plan: Plan, reduction: Reduction, out: Operand) -> None:
+    """Long sums are made in parts, which further launches add in a fixed order."""
+    if not out.size:
+        return
+    device = cpu if plan.target.is_host else gpu
+    (outer, _, *inner), wide = reduction.shape, ELEMENTS[reduction.dtype].wide
+    part_length = device.part_length(plan, reduction)
+    if (splits := reduction.splits(part_length)) == 1:
+        return device.launch(plan, reduction, part_length, out)
+    totals = plan.empty(wide, (outer, splits, *inner))
+    device.launch(plan, reduction, part_length, totals)
+    _run(plan, Reduction(Formula.cast(wide, wide), [totals], [], reduction.op, reduction.divisor), out)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ..execution.executable import Executable
     from ..tensor import Storage
 
-Allocation = Any  # an array of bytes on the CPU, and a driver's Block on a GPU; freed when dropped
+Allocation = Any  # has its address as `ptr`, and is freed when dropped
 
 
 class Region(NamedTuple):
@@ -64,8 +64,8 @@ class Device(abc.ABC):
         """Do now whatever could keep it from running."""
 
     @abc.abstractmethod
-    def run(self, executable: "Executable", regions: Regions) -> None:
-        """Submit its launches one by one."""
+    def run(self, executable: "Executable", addresses: Sequence[int]) -> None:
+        """Submit its launches, given the address of each of its bound buffers."""
 
     @abc.abstractmethod
     def call(

@@ -17,6 +17,7 @@ from ..errors import InternalError, ResourceExhaustedError
 from ..execution.checks import Flag, Ticket
 from ..execution.executable import Executable
 from ..execution.interrupts import uninterrupted
+from .cpu import HostBlock
 from .device import Allocation, Device, Region, Regions
 from .driver import Block, CapturedGraph, Driver, Event, Function, Stream
 
@@ -35,7 +36,6 @@ class Gpu(Device):
         self._capture_stream = driver.create_stream()  # its own, so that nothing else is captured by accident
         self._thread = threading.local()
         self._functions: dict[programs.Program, tuple[Function, tuple[int, ...]]] = {}
-        self._prepared: weakref.WeakSet[Executable] = weakref.WeakSet()
         self._held: list[object] = []  # what the work since the last fence still needs
         self._held_bytes = 0
         self._in_flight: collections.deque[tuple[Event, list[object]]] = collections.deque()
@@ -132,7 +132,7 @@ class Gpu(Device):
 
     def prepare(self, executable: Executable) -> None:
         self._reserve_slab(executable.slab_bytes)
-        if executable in self._prepared:
+        if executable.loaded:
             return
         launches = self._launches(executable)
         missing = {launch.program: launch.shared_bytes for launch in launches if launch.program not in self._functions}
@@ -141,19 +141,19 @@ class Gpu(Device):
         for launch in launches:
             if launch.argument_sizes != (declared := self._functions[launch.program][1]):
                 raise InternalError(f"{launch} declares arguments of {declared} bytes, not {launch.argument_sizes}.")
-        self._prepared.add(executable)
+        executable.loaded = True
 
     @staticmethod
     def _launches(executable: Executable) -> list[Launch]:
         return [launch for launch in executable.launches if isinstance(launch, Launch)]
 
-    def run(self, executable: Executable, regions: Regions) -> None:
+    def run(self, executable: Executable, addresses: Sequence[int]) -> None:
         self.prepare(executable)
         if not executable.has_checks:
-            return self._submit(self.stream, executable, regions)
+            return self._submit(self.stream, executable, addresses)
         self.flag.make_room()
         with uninterrupted():  # a check without its ticket would void later work in silence
-            self._submit(self.stream, executable, regions)
+            self._submit(self.stream, executable, addresses)
             self.flag.issue_ticket()
 
     def call(
@@ -164,8 +164,8 @@ class Gpu(Device):
         self.prepare(executable)
         graph, slab = self._captured(executable, regions), self._slab.ptr
         for buffer, (allocation, offset) in zip(executable.feeds, feeds):
-            if isinstance(allocation, np.ndarray):
-                self._upload_to(slab + executable.offsets[buffer], allocation[offset : offset + buffer.nbytes])
+            if isinstance(allocation, HostBlock):
+                self._upload_to(slab + executable.offsets[buffer], allocation.view(offset, buffer.nbytes))
             else:
                 self._copy(slab + executable.offsets[buffer], allocation.ptr + offset, buffer.nbytes)
         self._held.append(graph)
@@ -183,13 +183,14 @@ class Gpu(Device):
         if slab != self._slab.ptr and executable.launches:
             debug.report(1, f"capturing {len(executable.launches)} launches on {self.short_name}")
             stream = self._capture_stream
-            graph = self.driver.capture(stream, lambda: self._submit(stream, executable, regions))
+            bound = [block.ptr + offset for block, offset in map(regions.__getitem__, executable.bound)]
+            graph = self.driver.capture(stream, lambda: self._submit(stream, executable, bound))
             self._thread.graphs[executable] = self._slab.ptr, graph
         return graph
 
-    def _submit(self, stream: Stream, executable: Executable, regions: Regions) -> None:
+    def _submit(self, stream: Stream, executable: Executable, bound: Sequence[int]) -> None:
         addresses = {buffer: self._slab.ptr + offset for buffer, offset in executable.offsets.items()}
-        addresses |= {buffer: allocation.ptr + offset for buffer, (allocation, offset) in regions.items()}
+        addresses.update(zip(executable.bound, bound))
         addresses[executable.flag] = self.flag.memory.ptr
         for launch in self._launches(executable):
             debug.report(2, launch)

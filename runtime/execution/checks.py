@@ -56,6 +56,12 @@ def site_of(number: int) -> Site:
     return _sites[number - 1]
 
 
+def error_in(flag: np.ndarray[Any, Any]) -> InvalidArgumentError:
+    """From the bytes of a flag that is set."""
+    site = site_of(flag.view(np.int64)[0])
+    return site.error(flag.view(np.float64 if site.is_float else np.int64)[1].item())
+
+
 class Flag:
     """One thread's flag on one GPU."""
 
@@ -103,5 +109,4 @@ class Ticket:
             while self in self._flag.unredeemed:
                 self._flag.unredeemed.popleft()
         if number:
-            site = site_of(number)
-            raise site.error(self._copy.view(np.float64 if site.is_float else np.int64)[1].item())
+            raise error_in(self._copy)

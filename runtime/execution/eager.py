@@ -5,27 +5,24 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...kernels import elementwise
-from ...kernels.operand import ALIGNMENT, Buffer, Operand, Shape
+from ...kernels.operand import Buffer, Operand
 from ...kernels.plan import Plan
-from ...kernels.target import Target
 from ..devices import current_device
-from ..devices.device import Allocation, Device, Region
-from ..dtypes import DType
-from ..tensor import EagerTensor, Spec, Storage, Tensor
+from ..devices.device import Allocation, Device
+from ..tensor import EagerTensor, Signature, Spec, Storage, Tensor
 from .executable import Executable
 
 if TYPE_CHECKING:
     from ..primitives.primitive import Primitive
 
-_Layout = tuple[DType, Shape, Shape, int]  # the last is the offset from the nearest aligned address below
 _Lowering = Callable[..., Sequence[Operand]]
+_Attributes = tuple[tuple[str, Any], ...]
 
 
 class _Planned(NamedTuple):
-    executable: Executable
-    inputs: list[Operand]
-    outputs: Sequence[Operand]
-    fresh: list[Buffer]  # of the outputs that are not views of an input
+    executable: Executable  # binds each input, and then each fresh buffer
+    fresh_bytes: list[int]
+    outputs: list[tuple[int, EagerTensor]]  # the number of each one's buffer, and a tensor to pattern it on
 
 
 def as_eager(tensor: Tensor) -> EagerTensor:
@@ -47,10 +44,9 @@ def duplicate(tensor: EagerTensor) -> EagerTensor:
 def prepare_store(value: EagerTensor, home: Allocation) -> Callable[[], None]:
     """Plan and compile a variable's write, and return the call that makes it."""
     device = value.placement
-    planned = _plan(_lower_store, device.target, (_layout(value),), ())
-    device.prepare(planned.executable)
-    regions = _regions(planned, [value]) | {planned.outputs[0].buffer: Region(home, 0)}
-    return lambda: device.run(planned.executable, regions)
+    executable = _plan(_lower_store, device, (), value.signature).executable
+    device.prepare(executable)
+    return lambda: device.run(executable, [value.storage.allocation.ptr + value.aligned_start, home.ptr])
 
 
 def _lower_duplicate(plan: Plan, x: Operand) -> list[Operand]:
@@ -63,44 +59,28 @@ def _lower_store(plan: Plan, x: Operand) -> list[Operand]:
     return [out]
 
 
-def _layout(x: EagerTensor) -> _Layout:
-    return x.dtype, tuple(x.shape), x.strides, x.offset % (ALIGNMENT // x.dtype.size)
-
-
-@functools.lru_cache(maxsize=4096)
-def _plan(
-    lower: _Lowering, target: Target, layouts: tuple[_Layout, ...], attributes: tuple[tuple[str, Any], ...]
-) -> _Planned:
-    plan = Plan(target)
-    inputs = [Operand(Buffer(0), *layout) for layout in layouts]
+@functools.lru_cache(maxsize=1024)
+def _plan(lower: _Lowering, device: Device, attributes: _Attributes, *signatures: Signature) -> _Planned:
+    plan = Plan(device.target)
+    inputs = [Operand(Buffer(0), *signature) for signature in signatures]
     outputs = lower(plan, *inputs, **dict(attributes))
-    given = [x.buffer for x in inputs]
-    fresh = [y.buffer for y in outputs if y.buffer not in given]
-    return _Planned(Executable(plan, given + fresh), inputs, outputs, fresh)
-
-
-def _regions(planned: _Planned, tensors: Sequence[EagerTensor]) -> dict[Buffer, Region]:
-    return {
-        operand.buffer: Region(x.storage.allocation, (x.offset - operand.offset) * x.dtype.size)
-        for operand, x in zip(planned.inputs, tensors)
-    }
+    buffers = list(dict.fromkeys(operand.buffer for operand in (*inputs, *outputs)))
+    patterns = [
+        (buffers.index(y.buffer), EagerTensor(Spec.of(y), device, Storage(None), y.strides, y.offset)) for y in outputs
+    ]
+    return _Planned(Executable(plan, buffers), [buffer.nbytes for buffer in buffers[len(inputs) :]], patterns)
 
 
 def _run(
-    lower: _Lowering, tensors: Sequence[EagerTensor], attributes: tuple[tuple[str, Any], ...], device: Device
+    lower: _Lowering, tensors: Sequence[EagerTensor], attributes: _Attributes, device: Device
 ) -> tuple[EagerTensor, ...]:
-    planned = _plan(lower, device.target, tuple(map(_layout, tensors)), attributes)
-    homes = {operand.buffer: (x.storage, x.offset - operand.offset) for operand, x in zip(planned.inputs, tensors)}
-    with device.lock:
-        regions = _regions(planned, tensors)
-        for buffer in planned.fresh:
-            regions[buffer] = Region(device.allocate(buffer.nbytes), 0)
-            homes[buffer] = Storage(regions[buffer].allocation), 0
-        if planned.executable.launches:
-            device.run(planned.executable, regions)
+    """Every eager op passes through here, so it is written for speed."""
+    executable, fresh_bytes, outputs = _plan(lower, device, attributes, *[x.signature for x in tensors])
+    homes = [(x.storage, x.aligned_start) for x in tensors]
+    for nbytes in fresh_bytes:
+        homes.append((Storage(device.allocate(nbytes)), 0))
+    if executable.launches:
+        with device.lock:
+            device.run(executable, [storage.allocation.ptr + start for storage, start in homes])
     ticket = device.latest_ticket()
-    return tuple(
-        EagerTensor(Spec.of(y), device, storage, y.strides, base + y.offset, ticket)
-        for y in planned.outputs
-        for storage, base in [homes[y.buffer]]
-    )
+    return tuple([pattern.moved_to(*homes[number], ticket) for number, pattern in outputs])

@@ -1,6 +1,7 @@
 """A finished plan."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from ...kernels.operand import Buffer
 from ...kernels.plan import Plan
@@ -24,7 +25,8 @@ class Executable:
         first_commit: int | None = None,
     ) -> None:
         self.launches, self.flag = plan.launches, plan.flag.buffer
-        self.feeds, self.fetches = feeds, fetches
+        self.bound, self.feeds, self.fetches = list(dict.fromkeys(bound)), feeds, fetches
+        self.loaded: Any = None  # what its device made of it before its first run
         self.first_commit = len(self.launches) if first_commit is None else first_commit
         self.has_checks = False
 

@@ -1,4 +1,4 @@
-"""Joins elementwise nodes of one shape into single launches."""
+"""Joins elementwise nodes of one shape into one launch, with the product before them or the reduction after them."""
 
 import collections
 import dataclasses
@@ -6,48 +6,121 @@ import dataclasses
 from ...kernels import elementwise
 from ..primitives.elementwise import ELEMENTWISE
 from ..tensor import Tensor
+from .fused import FORMULA_THEN_REDUCE, PRODUCT_THEN_FORMULA, TAKES_EPILOGUE
 from .graph import Node
-from .passes import Step
+from .passes.step import Step
 
-_MOST_NODES = 64  # in a launch, to bound its compile time
-_MOST_OPERANDS = 14  # a thread holds 16 bytes or more of each in registers
+# The most nodes and operands of a launch. A thread holds 16 bytes or more of each operand in registers, and a product's
+# kernel repeats its epilogue for each of a thread's results.
+_LIMITS, _EPILOGUE_LIMITS = (64, 14), (24, 5)
+
+
+@dataclasses.dataclass
+class _Group:
+    """It runs where `last` stood."""
+
+    last: Node
+    formulas: list[Node]  # last first
+    product: tuple[Node, Tensor] | None = None  # and the value, perhaps reshaped, by which the formulas know its result
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """Of the formulas that it can take."""
+        if self.last.primitive.name == "reduce":
+            return tuple(self.last.inputs[0].shape)
+        return tuple(self.last.outputs[0].shape) if self.last.primitive is ELEMENTWISE else None
 
 
 def fuse(step: Step) -> Step:
-    """A node moves forward into the group that first needs it, so every group can run where its last node stood."""
-    groups: dict[int, list[Node]] = {}
-    needed_at: dict[Tensor, set[int]] = collections.defaultdict(set)
-    end = len(step.nodes)
-    for value in (*step.outputs, *step.writes.values()):
-        needed_at[value].add(end)
-    for place, node in reversed(list(enumerate(step.nodes))):
-        if node.primitive is ELEMENTWISE and (first := min(needed_at[node.outputs[0]])) < end:
-            place = first if _fits(node, groups[first], needed_at, first) else place
-        groups.setdefault(place, []).append(node)
-        for value in node.inputs:
-            needed_at[value].add(place)
-
-    nodes = []
-    for place, group in sorted(groups.items()):
-        leaving = [y for node in reversed(group) for y in node.outputs if needed_at[y] != {place}]
-        nodes.append(group[0] if len(group) == 1 else _join(group[::-1], leaving))
-    return dataclasses.replace(step, nodes=nodes)
+    return dataclasses.replace(step, nodes=_Fusion(step).nodes())
 
 
-def _fits(node: Node, group: list[Node], needed_at: dict[Tensor, set[int]], place: int) -> bool:
-    last, members = group[0], [*group, node]
-    if last.primitive is not ELEMENTWISE or last.outputs[0].shape != node.outputs[0].shape:
-        return False
-    inner = {y for member in members for y in member.outputs if needed_at[y] == {place}}
-    operands = {value for member in members for value in (*member.inputs, *member.outputs)} - inner
-    return len(members) <= _MOST_NODES and len(operands) <= _MOST_OPERANDS
+class _Fusion:
+    """Going backwards, a node moves forward into the group that first needs it, which keeps the order valid."""
+
+    def __init__(self, step: Step) -> None:
+        self._groups: dict[float, _Group] = {}
+        self._needed_at: dict[Tensor, set[float]] = collections.defaultdict(set)
+        self._written, end = set(step.writes.values()), len(step.nodes)
+        for value in (*step.outputs, *self._written):
+            self._needed_at[value].add(end)
+        uses = collections.Counter([*(x for node in step.nodes for x in node.inputs), *self._needed_at])
+        products = {node.outputs[0]: node for node in step.nodes if node.primitive.name in TAKES_EPILOGUE}
+
+        moved: set[Node] = set()
+        for place, node in reversed(list(enumerate(step.nodes))):
+            is_lone_reshape = node.primitive.name == "reshape" and uses[node.inputs[0]] == 1
+            product = products.get((node.inputs if is_lone_reshape else node.outputs)[0]) if node.outputs else None
+            if product and product not in moved and self._add_product(product, node.outputs[0]):
+                moved.add(product)
+            elif node not in moved and not (node.primitive is ELEMENTWISE and self._add_formula(node)):
+                self._groups[place] = _Group(node, [node] if node.primitive is ELEMENTWISE else [])
+                self._need(node.inputs, place)
+
+    def _need(self, values: tuple[Tensor, ...], place: float) -> None:
+        for value in values:
+            self._needed_at[value].add(place)
+
+    def _first_to_need(self, value: Tensor) -> tuple[float, _Group | None]:
+        place = min(self._needed_at[value], default=-1)
+        group = self._groups.get(place)
+        return place, group if group and group.shape == tuple(value.shape) else None
+
+    def _leaving(self, formulas: list[Node], place: float) -> list[Tensor]:
+        return [y for node in reversed(formulas) for y in node.outputs if self._needed_at[y] != {place}]
+
+    def _fits(self, formulas: list[Node], place: float, limits: tuple[int, int]) -> bool:
+        inputs = {x for node in formulas for x in node.inputs} - {y for node in formulas for y in node.outputs}
+        return len(formulas) <= limits[0] and len(inputs) + len(self._leaving(formulas, place)) <= limits[1]
+
+    def _add_formula(self, node: Node) -> bool:
+        place, group = self._first_to_need(node.outputs[0])
+        if not group or not self._fits([*group.formulas, node], place, _EPILOGUE_LIMITS if group.product else _LIMITS):
+            return False
+        group.formulas.append(node)
+        self._need(node.inputs, place)
+        return True
+
+    def _add_product(self, node: Node, value: Tensor) -> bool:
+        place, group = self._first_to_need(value)
+        if not group or group.product or group.last.primitive is not ELEMENTWISE:
+            return False
+        is_update = self._written.issuperset(self._leaving(group.formulas, place))  # which is better done in place
+        if is_update or not self._fits(group.formulas, place, _EPILOGUE_LIMITS):
+            return False
+        group.product = node, value
+        self._need(node.inputs, place - 0.5)  # whole, before the group starts
+        return True
+
+    def nodes(self) -> list[Node]:
+        return [self._node(group, place) for place, group in sorted(self._groups.items())]
+
+    def _node(self, group: _Group, place: float) -> Node:
+        last, outputs = group.last, self._leaving(group.formulas, place)
+        if group.formulas in ([], [last]) and not group.product:
+            return last
+        if group.product:
+            node, value = group.product
+            outputs += [value] if self._needed_at[value] != {place} else []
+            formula, (_, *inputs) = _joined(group.formulas[::-1], [value], outputs)
+            how = {"product": (node.primitive.name, tuple(node.outputs[0].shape), tuple(node.attributes.items()))}
+            primitive, inputs = PRODUCT_THEN_FORMULA, [*node.inputs, *inputs]
+        elif last.primitive is ELEMENTWISE:
+            primitive, how, (formula, inputs) = ELEMENTWISE, {}, _joined(group.formulas[::-1], [], outputs)
+        else:
+            formula, inputs = _joined(group.formulas[::-1], [], [*outputs, *last.inputs])
+            primitive, how, outputs = FORMULA_THEN_REDUCE, dict(last.attributes), [*outputs, *last.outputs]
+        attributes = {"formula": formula, "shape": group.shape, **how}
+        return dataclasses.replace(
+            last, primitive=primitive, inputs=tuple(inputs), outputs=tuple(outputs), attributes=attributes
+        )
 
 
-def _join(group: list[Node], outputs: list[Tensor]) -> Node:
-    steps: list[elementwise.Step] = []
-    inputs: list[Tensor] = []
-    step_of: dict[Tensor, int] = {}
-    for node in group:
+def _joined(nodes: list[Node], inputs: list[Tensor], outputs: list[Tensor]) -> tuple[elementwise.Formula, list[Tensor]]:
+    """One formula for these nodes, and its inputs, which start with the given ones."""
+    steps = [elementwise.Step("input", x.dtype, detail=number) for number, x in enumerate(inputs)]
+    step_of = {x: number for number, x in enumerate(inputs)}
+    for node in nodes:
         formula, numbers = node.attributes["formula"], list[int]()
         for step in formula.steps:
             if step.op != "input":
@@ -60,6 +133,4 @@ def _join(group: list[Node], outputs: list[Tensor]) -> Node:
                 inputs.append(value)
             numbers.append(step_of[value])
         step_of.update(zip(node.outputs, (numbers[output] for output in formula.outputs)))
-    joined = elementwise.Formula(tuple(steps), tuple(step_of[y] for y in outputs))
-    attributes = {"formula": joined, "shape": tuple(outputs[0].shape)}
-    return Node(ELEMENTWISE, tuple(inputs), tuple(outputs), attributes, group[0].device)
+    return elementwise.Formula(tuple(steps), tuple(step_of[y] for y in outputs)), inputs

@@ -1,7 +1,9 @@
 """The elementwise primitive, whose members are the rows of kernels/elementwise/table.py."""
 
+import functools
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,27 +45,43 @@ def _gradient(index: int, dy: Tensor, y: Tensor, *inputs: Tensor, formula: Formu
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.number | np.bool_)
+    return isinstance(value, (int, float, np.number, np.bool_))
 
 
-def _apply(op: str, dtype: DType, *operands: tuple[Any, DType]) -> Tensor:
-    """Numbers become constants of the formula, which need no upload."""
-    inputs: list[Tensor] = []
-    leaves = []
-    for value, wanted in operands:
-        if _is_number(value):
-            is_exact = wanted.is_floating and isinstance(value, float)
-            leaves.append(Step.constant(value if is_exact else to_array(value, wanted, op), wanted))
+@functools.lru_cache(maxsize=1024)
+def _formula(op: str, dtype: DType, *operands: Any) -> Formula:
+    """An operand is the dtype of an input; or a number, its dtype, and its repr, which tells 0.0 from -0.0 and 0."""
+    inputs, leaves = itertools.count(), []
+    for operand in operands:
+        if isinstance(operand, DType):
+            leaves.append(Step("input", operand, detail=next(inputs)))
         else:
-            leaves.append(Step("input", wanted, detail=len(inputs)))
-            inputs.append(convert(value, wanted, op))
-    return ELEMENTWISE(*inputs, formula=Formula.of(*leaves, Step(op, dtype, tuple(range(len(leaves))))), shape=())
+            leaves.append(Step.constant(to_array(operand[0], operand[1], op), operand[1]))
+    return Formula.of(*leaves, Step(op, dtype, tuple(range(len(leaves)))))
+
+
+def _apply(op: str, dtype: DType, values: Sequence[Any], dtypes: Sequence[DType]) -> Tensor:
+    """Numbers become constants of the formula, which need no upload."""
+    inputs, operands = [], list[Any]()
+    for value, wanted in zip(values, dtypes):
+        is_ready = isinstance(value, Tensor) and value.dtype is wanted
+        if not is_ready and _is_number(value):
+            operands.append((value, wanted, repr(value)))
+        else:
+            operands.append(wanted)
+            inputs.append(value if is_ready else convert(value, wanted, op))
+    return ELEMENTWISE.apply(*inputs, formula=_formula(op, dtype, *operands), shape=())[0]
 
 
 def _call(op: str, *values: Any) -> Tensor:
-    dtype = common_dtype(op, *values)
-    require_kind(op, dtype, ROWS[op].kinds)
-    return _apply(op, DTYPES["bool"] if ROWS[op].gives_bool else dtype, *((value, dtype) for value in values))
+    first, last, row = values[0], values[-1], ROWS[op]
+    is_plain = isinstance(first, Tensor) and (
+        last.dtype is first.dtype if isinstance(last, Tensor) else _is_number(last)
+    )
+    dtype = first.dtype if is_plain else common_dtype(op, *values)
+    if dtype.kind not in row.kinds:
+        require_kind(op, dtype, row.kinds)
+    return _apply(op, DTYPES["bool"] if row.gives_bool else dtype, values, (dtype, dtype))
 
 
 def _unary(op: str) -> Callable[[Any], Tensor]:
@@ -98,7 +116,7 @@ def divide(x: Any, y: Any) -> Tensor:
 
 def where(condition: Any, x: Any, y: Any) -> Tensor:
     dtype = common_dtype("where", x, y)
-    return _apply("where", dtype, (condition, DTYPES["bool"]), (x, dtype), (y, dtype))
+    return _apply("where", dtype, (condition, x, y), (DTYPES["bool"], dtype, dtype))
 
 
 def cast(x: Any, dtype: Any) -> Tensor:
@@ -106,7 +124,7 @@ def cast(x: Any, dtype: Any) -> Tensor:
     if dtype.is_floating and first_tensor(x) is None:
         return convert(x, dtype, "cast")  # a Python float must not pass through float32 on its way to float64
     x = convert(x, op="cast")
-    return x if x.dtype == dtype else _apply("cast", dtype, (x, x.dtype))
+    return x if x.dtype == dtype else _apply("cast", dtype, [x], [x.dtype])
 
 
 def fill(shape: Any, value: Any, dtype: Any = None) -> Tensor:

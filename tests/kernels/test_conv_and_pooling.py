@@ -62,7 +62,7 @@ def test_many_images_split_the_filter_gradient(device):
     check("bfloat16", (50, 12, 12, 1), (3, 3, 1, 8), (1, 1), "valid", (1, 1))
 
 
-def test_more_images_than_the_cpu_takes_at_once():
+def test_several_bands_and_splits_on_the_cpu():
     check("float32", (5, 32, 32, 24), (3, 3, 24, 2), (1, 1), "same", (1, 1))
 
 

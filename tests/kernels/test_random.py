@@ -5,7 +5,6 @@ from numerics import assert_close, host
 
 import kernelflow as kf
 from kernelflow import keras
-from kernelflow.kernels.random.cpu import philox
 from kernelflow.runtime import primitives
 
 # Counter, key and result, from the known-answer file of D. E. Shaw Research's Random123.
@@ -20,9 +19,21 @@ KNOWN_ANSWERS = [
 ]
 
 
+def philox(counter, key):
+    (a, b, c, d), (low_key, high_key) = counter, key
+    for _ in range(10):
+        (first_high, first_low), (second_high, second_low) = (
+            divmod(a * 0xD2511F53, 2**32),
+            divmod(c * 0xCD9E8D57, 2**32),
+        )
+        a, b, c, d = second_high ^ b ^ low_key, second_low, first_high ^ d ^ high_key, first_low
+        low_key, high_key = (low_key + 0x9E3779B9) % 2**32, (high_key + 0xBB67AE85) % 2**32
+    return [a, b, c, d]
+
+
 @pytest.mark.parametrize("counter, key, expected", KNOWN_ANSWERS)
-def test_philox_gives_the_published_answers(counter, key, expected):
-    assert [int(word[0]) for word in philox([np.array([word], np.uint64) for word in counter], key)] == expected
+def test_the_reference_gives_the_published_answers(counter, key, expected):
+    assert philox(counter, key) == expected
 
 
 def on_both(draw):
@@ -35,10 +46,10 @@ def on_both(draw):
 
 
 @pytest.mark.parametrize("count", [0, 1, 3, 4, 1027, 40_001])
-def test_the_gpu_draws_the_same_bits_as_the_cpu(count):
-    cpu, gpu = on_both(lambda: primitives.random_integers(kf.constant([-(2**40) - 3, 2**35 + 1]), [count], 32).numpy())
-    assert cpu.shape == (count,)
-    np.testing.assert_array_equal(gpu, cpu)
+def test_every_device_draws_philox(device, count):
+    state = kf.constant([-(2**40) - 3, 2**35 + 1])
+    groups = [philox([group, 0, 1, 8], (2**32 - 3, 2**32 - 257)) for group in range(-(-count // 4))]
+    np.testing.assert_array_equal(primitives.random_integers(state, [count], 32), np.ravel(groups)[:count])
 
 
 def test_distributions_agree_across_devices():

@@ -8,7 +8,7 @@ import pytest
 
 import kernelflow as kf
 from kernelflow.errors import InvalidArgumentError
-from kernelflow.kernels.elementwise import table
+from kernelflow.runtime.devices import CPU
 from kernelflow.runtime.variable import whole_step
 
 
@@ -133,19 +133,22 @@ def test_an_exception_in_an_eager_step_commits_nothing(device):
     assert counter.state() == (0, 0)
 
 
-def test_ctrl_c_waits_for_the_commit(monkeypatch):
+@pytest.mark.parametrize("wrap", [kf.function, whole_step()], ids=["traced", "eager"])
+def test_ctrl_c_waits_for_the_commit(monkeypatch, wrap):
     a, b = kf.Variable([1.0]), kf.Variable([1.0, 1.0])
+    new_a, new_b, run = -a, -b, CPU.run
 
-    @kf.function
+    @wrap
     def step():
-        a.assign(-a)
-        b.assign(-b)
+        a.assign(new_a)
+        b.assign(new_b)
 
-    def interrupted(x):
-        signal.raise_signal(signal.SIGINT)
-        return -x
+    def interrupted(executable, addresses):
+        run(executable, addresses)
+        if a.home.ptr in addresses:
+            signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setitem(table.ROWS, "negative", table.ROWS["negative"]._replace(numpy=interrupted))
+    monkeypatch.setattr(CPU, "run", interrupted)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
