@@ -10,7 +10,20 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-now = itertools.count(1).__next__
+
+class _Clock:
+    """Ticks whenever a layer, variable or metric is made, and whenever an attribute of an Owner is set."""
+
+    def __init__(self) -> None:
+        self._ticks, self.latest = itertools.count(1), 0
+
+    def tick(self) -> int:
+        self.latest = tick = next(self._ticks)
+        return tick
+
+
+clock = _Clock()
+now = clock.tick
 
 
 class Owner:

@@ -152,7 +152,7 @@ class Loops(Steps):
         return _on_host(self._step_function("predict")(batch))
 
     def _batches(self, who: str, parts: tuple[Any, ...], batch_size: int | None) -> Batches:
-        is_double = any(layer.compute_dtype == "float64" for layer in self._all_layers())
+        is_double = any(layer.compute_dtype == "float64" for layer in self._parts().layers)
         return Batches(who, parts, batch_size, DTYPES["float64" if is_double else "float32"])
 
     def _labelled_batches(self, who: str, parts: tuple[Any, ...], batch_size: int | None) -> Batches:

@@ -4,7 +4,7 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...runtime import nest
 from ...runtime import primitives as p
@@ -13,17 +13,24 @@ from ...runtime.errors import FailedPreconditionError, InvalidArgumentError, Uni
 from ...runtime.graph.function import Function
 from ...runtime.tape import GradientTape
 from ...runtime.tensor import Tensor
-from ...runtime.variable import whole_step
+from ...runtime.variable import Variable, whole_step
 from .. import optimizers
 from ..arguments import refuse_leftovers
 from ..data.batches import unpack
 from ..layers import Layer
 from ..layers.weights import is_learned
 from ..metrics import Metric
-from ..tracking import held_by
+from ..tracking import clock, held_by
 from .objective import Objective
 
 _UNSUPPORTED = {"loss_weights": None, "weighted_metrics": None, "steps_per_execution": 1}
+
+
+class _Parts(NamedTuple):
+    as_of: int
+    layers: list[Any]
+    weights: list[Variable]
+    metrics: list[Metric]
 
 
 class Steps(Layer):
@@ -73,7 +80,7 @@ class Steps(Layer):
 
     def reset_metrics(self) -> None:
         with whole_step():
-            for metric in self.metrics:
+            for metric in self._parts().metrics:
                 metric.reset_state()
 
     def get_metrics_result(self) -> dict[str, Any]:
@@ -146,10 +153,17 @@ class Steps(Layer):
         if not self.run_eagerly:
             self._traced_step().trace_for(mode, data)
 
+    def _parts(self) -> _Parts:
+        """Looked for again only if something may have changed: on a deep model, the search outlasts a step."""
+        parts = vars(self).get("_latest_parts")
+        if parts is None or parts.as_of != clock.latest:
+            parts = vars(self)["_latest_parts"] = _Parts(clock.latest, self._all_layers(), self.weights, self.metrics)
+        return parts
+
     def _traced_step(self) -> Function:
         """A trace fixes the optimizer, the layers, and which of them and their weights are frozen."""
-        layers = tuple((layer, layer.trainable) for layer in self._all_layers())
-        toggled = frozenset(weight for weight in self.weights if weight.trainable != is_learned(weight))
+        layers = tuple((layer, layer.trainable) for layer in self._parts().layers)
+        toggled = frozenset(weight for weight in self._parts().weights if weight.trainable != is_learned(weight))
         key = self.optimizer, layers, toggled
         if key not in self._traced_steps:
             self._traced_steps[key] = Function(self._run_step)

@@ -36,10 +36,10 @@ class Tile(NamedTuple):
 
 
 def _tile(dtype: str, n: int) -> Tile:
-    """Three quarters of the registers hold sums. More than 12 rows would run out of registers for their addresses."""
+    """Up to three quarters of the registers hold sums. More rows than 6 are slower: each needs an address too."""
     lanes, sums = processor().lanes(dtype), processor().registers * 3 // 4
     vectors = min(1 << (ceil_div(n, lanes) - 1).bit_length(), sums // 6)
-    return Tile(min(12, sums // vectors), vectors, lanes)
+    return Tile(6, vectors, lanes)
 
 
 def matmul(plan: Plan, a: Operand, b: Operand, *, out: Operand, tf32: bool, epilogue: Epilogue | None = None) -> None:

@@ -15,6 +15,7 @@ from .memory import Array
 
 COUNTER_BYTES = 256  # tasks claimed, and on another cache line tasks done
 _DONE = 16
+_SPINS = 10_000  # a fraction of a millisecond. On a busy machine, yielding gives up the core for several
 _FLUSH_DENORMALS = 0x8040  # in x86's MXCSR
 
 
@@ -37,42 +38,56 @@ def make_table(launches: Sequence[HostLaunch], places: Mapping[Buffer, tuple[int
 
 
 def _run_tasks(k: Kernel, is_alone: bool) -> None:
-    """Tasks are numbered through all launches, and one starts when every task of the earlier launches is done.
+    """Tasks are numbered through all launches, and one may start when every task of the earlier launches is done.
 
+    A thread claims a task only then, so one that the system has put aside while it waited holds up no other.
     The last parameter is the address of the counters. Buffer 0 is the flag: once it is set, tasks are skipped.
     """
     table, buffers, scratch = Array(k.parameters[0], "int64"), k.parameters[1], k.parameters[2]
-    counters = Array(k.emit("ptr", 1, f"inttoptr {k.task} to ptr"), "int64")
-    total, row, first, task = table.load(), Cell(k.constant(1)), Cell(k.constant(0)), Cell(k.constant(-1))
+    claimed = Array(k.emit("ptr", 1, f"inttoptr {k.task} to ptr"), "int64")
+    total, done = table.load(), claimed + _DONE
+    row, first, task, spins = (Cell(k.constant(start)) for start in (1, 0, -1, 0))
 
-    def add_one(counter: Array) -> Value:
-        return k.emit("int64", 1, f"atomicrmw add {counter.address}, i64 1 acq_rel")
+    def read(counter: Array) -> Value:
+        return k.emit("int64", 1, f"load atomic i64, {counter.address} acquire, align 8")
 
-    def wait_for(count: Value) -> None:
-        if not is_alone:
-            done = (counters + _DONE).address
-            with k.as_long_as(lambda: k.emit("int64", 1, f"load atomic i64, {done} acquire, align 8") < count):
-                k.call("int32", 1, "sched_yield")
-
-    def claim() -> Value:
-        task.value = task.value + 1 if is_alone else add_one(counters)
+    def has_next_task() -> Value:
+        task.value = task.value + 1 if is_alone else read(claimed)
         return task.value < total
 
+    def idle() -> None:
+        spins.value += 1
+        if "+sse2" in processor().features:
+            k.call(None, 1, "llvm.x86.sse2.pause")
+        with k.when(spins.value > _SPINS):
+            k.call("int32", 1, "sched_yield")
+
+    def run_task() -> None:
+        launch, flag = table + row.value, Array(k.emit("ptr", 1, f"load ptr, {buffers}"), "int64")
+        with k.when(flag.load().equals(0)):
+            code, words = k.emit("ptr", 1, f"load ptr, {(launch + 1).address}"), (launch + 3).address
+            k.statement(f"call void {code.name}({words}, {buffers}, {scratch}, {task.value - first.value})")
+
+    def try_task() -> None:
+        is_ready = read(done) >= first.value
+        with k.when(~is_ready):
+            idle()
+        with k.when(is_ready):
+            swap = k.emit("int64", 1, f"cmpxchg {claimed.address}, {task.value}, {task.value + 1} acq_rel acquire")
+            with k.when(k.emit("bool", 1, f"extractvalue {{i64, i1}} {swap.name}, 1")):
+                run_task()
+                k.emit("int64", 1, f"atomicrmw add {done.address}, i64 1 acq_rel")
+                spins.value = k.constant(0)
+
     restore = _flush_denormals(k)
-    with k.as_long_as(claim):
+    with k.as_long_as(has_next_task):
         with k.as_long_as(lambda: (table + row.value).load() <= task.value):
             first.value = (table + row.value).load()
             row.value += (table + row.value + 2).load()
-        wait_for(first.value)
-        launch, flag = table + row.value, Array(k.emit("ptr", 1, f"load ptr, {buffers}"), "int64")
-        with k.when(flag.load().equals(0)):
-            code = k.emit("ptr", 1, f"load ptr, {(launch + 1).address}")
-            k.statement(
-                f"call void {code.name}({(launch + 3).address}, {buffers}, {scratch}, {task.value - first.value})"
-            )
-        if not is_alone:
-            add_one(counters + _DONE)
-    wait_for(total)
+        (run_task if is_alone else try_task)()
+    if not is_alone:
+        with k.as_long_as(lambda: read(done) < total):
+            idle()
     restore()
 
 

@@ -33,7 +33,11 @@ def as_eager(tensor: Tensor) -> EagerTensor:
 
 def execute(primitive: "Primitive", inputs: Sequence[Tensor], attributes: Mapping[str, Any]) -> tuple[Tensor, ...]:
     device = current_device()
-    return _run(primitive.lower, [as_eager(x).on(device) for x in inputs], tuple(attributes.items()), device)
+    tensors: list[Any] = []
+    for x in inputs:
+        is_ready = isinstance(x, EagerTensor) and x.placement is device and not x.ticket
+        tensors.append(x if is_ready else as_eager(x).on(device))
+    return _run(primitive.lower, tensors, tuple(attributes.items()), device)
 
 
 def duplicate(tensor: EagerTensor) -> EagerTensor:
@@ -74,13 +78,21 @@ def _plan(lower: _Lowering, device: Device, attributes: _Attributes, *signatures
 def _run(
     lower: _Lowering, tensors: Sequence[EagerTensor], attributes: _Attributes, device: Device
 ) -> tuple[EagerTensor, ...]:
-    """Every eager op passes through here, so it is written for speed."""
-    executable, fresh_bytes, outputs = _plan(lower, device, attributes, *[x.signature for x in tensors])
-    homes = [(x.storage, x.aligned_start) for x in tensors]
+    """Every eager op passes through here, so it has loops for comprehensions, which Python 3.11 makes calls."""
+    signatures, homes, addresses, results = [], [], [], []
+    for x in tensors:
+        signatures.append(x.signature)
+        homes.append((x.storage, x.aligned_start))
+    executable, fresh_bytes, outputs = _plan(lower, device, attributes, *signatures)
     for nbytes in fresh_bytes:
         homes.append((Storage(device.allocate(nbytes)), 0))
     if executable.launches:
         with device.lock:
-            device.run(executable, [storage.allocation.ptr + start for storage, start in homes])
+            for storage, start in homes:
+                addresses.append(storage.allocation.ptr + start)
+            device.run(executable, addresses)
     ticket = device.latest_ticket()
-    return tuple([pattern.moved_to(*homes[number], ticket) for number, pattern in outputs])
+    for number, pattern in outputs:
+        storage, start = homes[number]
+        results.append(pattern.moved_to(storage, start, ticket))
+    return tuple(results)

@@ -84,23 +84,19 @@ def _call(op: str, *values: Any) -> Tensor:
     return _apply(op, DTYPES["bool"] if row.gives_bool else dtype, values, (dtype, dtype))
 
 
-def _unary(op: str) -> Callable[[Any], Tensor]:
-    return lambda x: _call(op, x)
+def _op(name: str) -> Callable[..., Tensor]:
+    return functools.partial(_call, name)
 
 
-def _binary(op: str) -> Callable[[Any, Any], Tensor]:
-    return lambda x, y: _call(op, x, y)
-
-
-negative, abs, sign, relu, logical_not = map(_unary, ["negative", "abs", "sign", "relu", "logical_not"])
-exp, log, log1p, sqrt, rsqrt, sin, cos = map(_unary, ["exp", "log", "log1p", "sqrt", "rsqrt", "sin", "cos"])
-tanh, sigmoid, erf, erfinv = map(_unary, ["tanh", "sigmoid", "erf", "erfinv"])
-floor, ceil, round = map(_unary, ["floor", "ceil", "round"])
-add, subtract, multiply, power = map(_binary, ["add", "subtract", "multiply", "power"])
-floor_divide, mod, right_shift = map(_binary, ["floor_divide", "mod", "right_shift"])
-maximum, minimum, logical_and, logical_or = map(_binary, ["maximum", "minimum", "logical_and", "logical_or"])
-equal, not_equal, less, less_equal = map(_binary, ["equal", "not_equal", "less", "less_equal"])
-greater, greater_equal = map(_binary, ["greater", "greater_equal"])
+negative, abs, sign, relu, logical_not = map(_op, ["negative", "abs", "sign", "relu", "logical_not"])
+exp, log, log1p, sqrt, rsqrt, sin, cos = map(_op, ["exp", "log", "log1p", "sqrt", "rsqrt", "sin", "cos"])
+tanh, sigmoid, erf, erfinv = map(_op, ["tanh", "sigmoid", "erf", "erfinv"])
+floor, ceil, round = map(_op, ["floor", "ceil", "round"])
+add, subtract, multiply, power = map(_op, ["add", "subtract", "multiply", "power"])
+floor_divide, mod, right_shift = map(_op, ["floor_divide", "mod", "right_shift"])
+maximum, minimum, logical_and, logical_or = map(_op, ["maximum", "minimum", "logical_and", "logical_or"])
+equal, not_equal, less, less_equal = map(_op, ["equal", "not_equal", "less", "less_equal"])
+greater, greater_equal = map(_op, ["greater", "greater_equal"])
 
 
 def divide(x: Any, y: Any) -> Tensor:

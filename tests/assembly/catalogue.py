@@ -6,7 +6,7 @@ import re
 from foreign import PINNED_FORMS, forms
 
 from kernelflow.kernels import conv, elementwise, gemm, indexing, pooling, programs, random, reduce, softmax
-from kernelflow.kernels.elementwise import Formula, Step
+from kernelflow.kernels.elementwise import Epilogue, Formula, Step
 from kernelflow.kernels.elementwise.table import ROWS
 from kernelflow.kernels.operand import Operand
 from kernelflow.kernels.plan import Plan
@@ -17,16 +17,18 @@ FLOATS = ["bfloat16", "float32", "float16", "float64"]
 # Between them, these choose every tile shape, whole and split along K.
 PRODUCTS = [(4096, 4096, 4096), (65536, 384, 4096), (65536, 64, 64), (64, 64, 64)]
 PRODUCTS += [(256, 256, 2**18), (128, 128, 2**18), (128, 64, 2**18), (64, 64, 2**18)]
+EPILOGUE = ["add", "erf", "multiply"]  # a bias, an activation and a gate
 LAYOUTS = [(False, False), (True, True), (False, True), (True, False)]
 
 
-def plan_product(plan, dtype, sizes, transposed, tf32=True):
+def plan_product(plan, dtype, sizes, transposed, tf32=True, then=None):
     m, n, k = sizes
     a, b = (
         new(dtype, shape[::-1]).transposed((1, 0)) if flip else new(dtype, shape)
         for shape, flip in zip([(m, k), (k, n)], transposed)
     )
-    gemm.matmul(plan, a, b, out=new(dtype, (m, n)), tf32=tf32)
+    epilogue = then and Epilogue(chain(dtype, then), [new(dtype, (n,)), new(dtype, (m, n))], [new(dtype, (m, n))])
+    gemm.matmul(plan, a, b, out=new(dtype, (m, n)), tf32=tf32, epilogue=epilogue)
 
 
 def plan_convolution(plan, dtype, images, channels, stride):
@@ -60,14 +62,23 @@ def plan_memory_bound(plan, dtype, channels):
     random.random_bits(plan, new("int64", (2,)), out=new("uint32", (99,)))
 
 
-def plan_formula(plan, dtype, ops):
-    """A chain of ops, each with an input of its own."""
+def chain(dtype, ops):
+    """Each op that takes two operands has an input of its own."""
     steps = [Step("input", dtype, detail=0)]
-    for number, op in enumerate(ops, 1):
+    for op in ops:
         arity = len(set(re.findall(r"\{\d\}", ROWS[op].cuda)))
-        steps += [Step("input", dtype, detail=number), Step(op, dtype, (len(steps) - 1, len(steps), 0)[:arity])]
-    inputs = [new(dtype, (99, 64)) for _ in range(len(ops) + 1)]
-    elementwise.evaluate(plan, *inputs, out=(new(dtype, (99, 64)),), formula=Formula.of(*steps))
+        more = [Step("input", dtype, detail=sum(step.op == "input" for step in steps))] * (arity > 1)
+        steps += [*more, Step(op, dtype, (len(steps) - 1, len(steps), 0)[:arity])]
+    return Formula.of(*steps)
+
+
+def plan_formula(plan, dtype, ops, reduced_axis=None):
+    formula, shape = chain(dtype, ops), (99, 64)
+    inputs = [new(dtype, shape) for step in formula.steps if step.op == "input"]
+    if reduced_axis is None:
+        return elementwise.evaluate(plan, *inputs, out=(new(dtype, shape),), formula=formula)
+    out = (new(dtype, (shape[1 - reduced_axis],)),)
+    reduce.reduce_formula(plan, *inputs, out=out, formula=formula, shape=shape, op="sum", axes=(reduced_axis,))
 
 
 def sample(target):
@@ -77,6 +88,7 @@ def sample(target):
         plan_product(plan, "bfloat16", sizes, transposed)
     plan_product(plan, "float32", PRODUCTS[0], LAYOUTS[3])
     plan_product(plan, "float64", PRODUCTS[0], LAYOUTS[0])
+    plan_product(plan, "bfloat16", PRODUCTS[0], LAYOUTS[0], then=EPILOGUE)
     plan_convolution(plan, "bfloat16", 64, 128, 2)
     plan_memory_bound(plan, "bfloat16", 64)
     plan_formula(plan, "bfloat16", ["add", "tanh", "multiply", "erf", "divide"])
@@ -94,7 +106,10 @@ def everything(target):
             plan_memory_bound(plan, dtype, channels)
         for op in (name for name, row in ROWS.items() if "f" in row.kinds):
             plan_formula(plan, dtype, [op])
-        plan_formula(plan, dtype, ["add"] * 12)  # the most that fusion joins
+        for axis in None, 0, 1:
+            plan_formula(plan, dtype, ["add"] * 12, axis)  # the most that fusion joins
+        for sizes in PRODUCTS[:4]:
+            plan_product(plan, dtype, sizes, LAYOUTS[0], then=EPILOGUE)
     for dtype, transposed in itertools.product(["float32", "int32", "int64"], LAYOUTS):
         plan_product(plan, dtype, PRODUCTS[0], transposed, tf32=False)
     return plan.launches
