@@ -5,8 +5,11 @@ from types import ModuleType as _ModuleType
 
 from . import frontend as keras
 from .frontend.tf import arrays as _arrays
-from .frontend.tf import config, math, nn, random
+from .frontend.tf import config, debugging, math, nn, random
 from .frontend.tf.arrays import *
+from .frontend.tf.control_flow import cond, control_dependencies, scan, while_loop
+from .frontend.tf.gradients import custom_gradient, recompute_grad
+from .frontend.tf.host import numpy_function, print, py_function
 from .frontend.tf.math import (
     abs,
     add,
@@ -54,6 +57,7 @@ from .runtime.dtypes import DTYPES as _DTYPES
 from .runtime.dtypes import DType, as_dtype
 from .runtime.graph.function import function
 from .runtime.graph.passes.registry import register_graph_pass
+from .runtime.graph.signature import TensorSpec
 from .runtime.tape import GradientTape
 from .runtime.tensor import Tensor, TensorShape
 from .runtime.variable import Variable
@@ -71,6 +75,7 @@ __all__ = [
     "GradientTape",
     "Tensor",
     "TensorShape",
+    "TensorSpec",
     "Variable",
     "abs",
     "add",
@@ -81,8 +86,12 @@ __all__ = [
     "async_wait",
     "bfloat16",
     "bool",
+    "cond",
     "config",
+    "control_dependencies",
     "cos",
+    "custom_gradient",
+    "debugging",
     "device",
     "divide",
     "equal",
@@ -117,8 +126,12 @@ __all__ = [
     "newaxis",
     "nn",
     "not_equal",
+    "numpy_function",
     "pow",
+    "print",
+    "py_function",
     "random",
+    "recompute_grad",
     "reduce_all",
     "reduce_any",
     "reduce_max",
@@ -127,6 +140,7 @@ __all__ = [
     "reduce_sum",
     "register_graph_pass",
     "round",
+    "scan",
     "sigmoid",
     "sign",
     "sin",
@@ -138,6 +152,7 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "while_loop",
 ]
 # fmt: on
 __all__ += _arrays.__all__

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from types import FrameType
+    from weakref import ref
 
     from .devices.device import Device
     from .dtypes import DType
     from .graph.graph import Graph
-    from .tape import GradientTape
+    from .tape import Recorder
     from .tensor import EagerTensor
     from .variable import Variable
 
@@ -21,9 +22,11 @@ if TYPE_CHECKING:
 class _State(threading.local):
     device: "Device | None" = None  # the innermost device scope
     graph: "Graph | None" = None  # being traced
-    tapes: "tuple[GradientTape, ...]" = ()  # recording
+    tapes: "tuple[Recorder, ...]" = ()  # recording
     pending: "dict[Variable, EagerTensor] | None" = None  # writes held back until an eager step ends
     autocast: "DType | None" = None  # what a layer's float weights are cast to as they enter an op
+    line: str = ""  # of the graph node that is being run or copied
+    made: "list[ref[Variable]] | None" = None  # since the function that is being traced began
     training: bool | None = None  # as given to the nearest enclosing layer call that named it
 
 
@@ -54,7 +57,9 @@ _NOT_THE_USERS = (os.path.join(_PACKAGE, "runtime", ""), os.path.join(_PACKAGE, 
 
 
 def user_line() -> str:
-    """The innermost caller outside kernelflow, as "file:line"."""
+    """The innermost caller outside kernelflow, as "file:line"; inside a graph's node, the line that made it."""
+    if state.line:
+        return state.line
     frame: FrameType = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame = frame.f_back

@@ -2,11 +2,12 @@
 
 import contextlib
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Self
 
 from .context import init_scope, state
 from .devices import current_device, open_gpus
+from .devices.device import Device
 from .dtypes import DType, as_dtype
 from .errors import DTypeError, ShapeError
 from .execution import eager
@@ -37,6 +38,8 @@ class Variable(Value):
         self.shape, self.dtype, self.name = first.shape, first.dtype, name or "Variable"
         self.trainable = trainable is None or bool(trainable)
         self._lent: weakref.ref[Storage] | None = None
+        if state.made is not None:
+            state.made.append(weakref.ref(self))
 
     def read_value(self) -> Tensor:
         """A snapshot, which later assignments do not change."""
@@ -57,6 +60,9 @@ class Variable(Value):
 
     def numpy(self) -> Any:
         return self.read_value().numpy()
+
+    def __bool__(self) -> bool:
+        return bool(self.read_value())
 
     def assign(self, value: Any) -> Self:
         tensor = self._convert(value, "assign")
@@ -115,12 +121,17 @@ class Variable(Value):
         return twin
 
 
+def raise_failed_checks(unless_on: Collection[Device] = ()) -> None:
+    """Wait for this thread's checks. There is no need to before work that is all on the GPU whose flag guards it."""
+    for gpu in open_gpus():
+        if set(unless_on) != {gpu} and (ticket := gpu.latest_ticket()):
+            ticket.redeem()
+
+
 def commit(writes: Mapping[Variable, EagerTensor]) -> None:
     """Apply eager writes. Everything that can fail comes first."""
     devices = {variable.placement for variable in writes}
-    for gpu in open_gpus():
-        if devices - {gpu} and (ticket := gpu.latest_ticket()):
-            ticket.redeem()  # its flag guards only its own variables
+    raise_failed_checks(unless_on=devices)
     with contextlib.ExitStack() as locks:
         for device in sorted(devices, key=lambda device: device.name):
             locks.enter_context(device.lock)
@@ -147,4 +158,5 @@ def whole_step() -> Iterator[None]:
         yield
     finally:
         state.pending = None
-    commit(writes)
+    if writes:
+        commit(writes)

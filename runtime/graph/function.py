@@ -2,8 +2,11 @@
 
 import collections
 import functools
+import gc
+import inspect
 import threading
 import types
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -14,54 +17,14 @@ from .. import nest
 from ..context import scope, state
 from ..convert import convert
 from ..devices import CPU, current_device
-from ..devices.device import Device, Region
-from ..errors import UnimplementedError
-from ..execution import eager
 from ..settings import settings
-from ..tensor import EagerTensor, Storage, Tensor, Value
+from ..tensor import Tensor, Value
 from ..variable import Variable, whole_step
+from .compiled import CompiledGraph
 from .graph import Graph, interpret
-from .lowering import lower
-from .passes import configuration, optimize, resolve_state
+from .signature import checked_signature, conform
 
 _MOST_TRACES = 64
-
-
-class CompiledGraph:
-    """A graph that lies wholly on one device, as one executable."""
-
-    def __init__(self, graph: Graph, device: Device) -> None:
-        step = optimize(resolve_state(graph), device)
-        self.device = device
-        self.executable, fixed = lower(step, device.target)
-        self._written = list(step.writes)
-        self._specs = [y.spec for y in step.outputs]
-        self._regions = {buffer: self._fixed_region(value) for value, buffer in fixed.items()}
-
-    def _fixed_region(self, value: Value) -> Region:
-        if isinstance(value, Variable):
-            return Region(value.home, 0)
-        assert isinstance(value, EagerTensor)
-        if value.ticket:
-            value.ticket.redeem()
-        captured = value.on(self.device)
-        is_settled = captured.layout.is_contiguous and not captured.offset and not captured.storage.is_lent
-        return (captured if is_settled else eager.duplicate(captured)).region
-
-    def __call__(self, inputs: Sequence[EagerTensor]) -> list[Tensor]:
-        device = self.device
-        feeds = [self._feed(x) for x in inputs]
-        with device.lock:
-            for variable in self._written:
-                variable.recall_snapshots()
-            results = [device.allocate(buffer.nbytes) for buffer in self.executable.fetches]
-            device.call(self.executable, self._regions, [x.region for x in feeds], results)
-        ticket = device.latest_ticket()
-        return [EagerTensor(spec, device, Storage(y), ticket=ticket) for spec, y in zip(self._specs, results)]
-
-    def _feed(self, x: EagerTensor) -> EagerTensor:
-        x = x if x.placement is CPU and not x.storage.is_lent else x.on(self.device)
-        return x if x.layout.is_contiguous else eager.duplicate(x)
 
 
 class Trace:
@@ -69,36 +32,52 @@ class Trace:
 
     def __init__(self, python_function: Callable[..., Any], arguments: Any, leaves: list[Any]) -> None:
         self.graph = graph = Graph()
-        self._device = current_device()
-        with scope(graph=graph, tapes=(), pending=None):
+        made: list[weakref.ref[Variable]] = []
+        with graph.tracing(), scope(made=made, line=""):
             stand_ins = [graph.placeholder(x.spec) if isinstance(x, Tensor) else x for x in leaves]
             args, kwargs = nest.pack_sequence_as(arguments, stand_ins)
             self._result = nest.map_structure(_as_result, python_function(*args, **kwargs))
         self._result_leaves = nest.flatten(self._result)
         graph.outputs = [graph.own(y) for y in self._result_leaves if isinstance(y, Tensor)]
-        self._compiled: tuple[object, CompiledGraph | None] = None, None
+        _refuse_local_variables(graph, made, _name_of(python_function))
 
     @property
     def compiled(self) -> CompiledGraph | None:
-        """Compiled again once the choice of passes has changed."""
-        if self._compiled[0] is not (chosen := configuration()):
-            self._compiled = chosen, self._compile()
-        return self._compiled[1]
-
-    def _compile(self) -> CompiledGraph | None:
-        """None if the graph spans devices."""
-        device, *others = {node.device for node in self.graph.nodes} or [self._device]
-        return None if others else CompiledGraph(self.graph, device)
+        """None if host ops or a change of device split the graph."""
+        whole = self.graph.program.whole
+        return whole.compiled() if whole else None
 
     def __call__(self, inputs: list[Tensor]) -> Any:
-        # A tape has to see each op, and an enclosing eager step has to hold back each write.
-        if not state.tapes and state.pending is None and self.compiled:
-            outputs = iter(self.compiled(list(map(eager.as_eager, inputs))))
-        else:
+        if state.tapes or state.graph:  # which have to see each variable read, and each captured tensor
             with whole_step():
                 outputs = iter(interpret(self.graph.nodes, dict(zip(self.graph.inputs, inputs)), self.graph.outputs))
+        else:
+            outputs = iter(self.graph.program(inputs))
         leaves = [next(outputs) if isinstance(leaf, Tensor) else leaf for leaf in self._result_leaves]
         return nest.pack_sequence_as(self._result, leaves)
+
+
+def _refuse_local_variables(graph: Graph, made: list[weakref.ref[Variable]], who: str) -> None:
+    """A new variable that only the graph holds cannot be found by the next call, so that would make its own."""
+    new = {id(variable()): variable for variable in made}
+    nodes: list[Any] = [node for node in graph.nodes if id(node.attributes.get("variable", graph)) in new]
+    if not nodes:
+        return
+    names = [node.attributes["variable"].name for node in nodes]
+    for node in nodes:
+        node.attributes["variable"] = new[id(node.attributes["variable"])]  # weak, to see who else holds it
+    gc.collect()
+    for node, name in zip(nodes, names):
+        node.attributes["variable"] = node.attributes["variable"]()
+        if node.attributes["variable"] is None:
+            raise ValueError(
+                f"{who} would make a new variable on every call: nothing keeps '{name}', used at {node.line}. "
+                "Make variables, layers and optimizers outside the function, or once, and keep them on an object."
+            )
+
+
+def _name_of(python_function: Callable[..., Any]) -> str:
+    return getattr(python_function, "__qualname__", type(python_function).__name__)
 
 
 def _as_result(leaf: Any) -> Any:
@@ -134,9 +113,9 @@ def _key_of(leaf: Any) -> Hashable:
 class Function:
     """Traces for each new combination of tensor shapes and dtypes, Python values, and device."""
 
-    def __init__(self, python_function: Callable[..., Any]) -> None:
+    def __init__(self, python_function: Callable[..., Any], input_signature: Sequence[Any] | None = None) -> None:
         functools.update_wrapper(self, python_function, updated=())
-        self.python_function = python_function
+        self.python_function, self.input_signature = python_function, input_signature
         self._traces: collections.OrderedDict[Hashable, Trace] = collections.OrderedDict()
         self._lock = threading.RLock()
 
@@ -146,24 +125,25 @@ class Function:
             return self
         bound: dict[Function, Function] = vars(instance).setdefault("_traced_methods", {})
         if self not in bound:
-            bound[self] = Function(types.MethodType(self.python_function, instance))
+            bound[self] = Function(types.MethodType(self.python_function, instance), self.input_signature)
         return bound[self]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Function":
         import copy
 
         is_bound = isinstance(self.python_function, types.MethodType)
-        return Function(copy.deepcopy(self.python_function, memo)) if is_bound else self
+        return Function(copy.deepcopy(self.python_function, memo), self.input_signature) if is_bound else self
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if state.graph:
-            args, kwargs = nest.map_structure(_as_argument, (args, kwargs))
-            return self.python_function(*args, **kwargs)
+        if state.graph:  # it becomes a part of the caller's graph, whose tensors it may close over
+            args, kwargs = nest.map_structure(_as_argument, self._conformed(args, kwargs))
+            return nest.map_structure(_as_result, self.python_function(*args, **kwargs))
         trace, inputs = self.trace_for(*args, **kwargs)
         return trace(inputs)
 
     def trace_for(self, /, *args: Any, **kwargs: Any) -> tuple[Trace, list[Tensor]]:
         """The trace that these arguments would run, and its inputs."""
+        args, kwargs = self._conformed(args, kwargs)
         leaves = list(map(_as_argument, nest.flatten((args, kwargs))))
         key = (
             nest.outline((args, kwargs)),
@@ -182,17 +162,25 @@ class Function:
             self._traces.move_to_end(key)
             return self._traces[key], [leaf for leaf in leaves if isinstance(leaf, Tensor)]
 
+    def _conformed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        if self.input_signature is None:
+            return args, kwargs
+        return conform(_name_of(self.python_function), self._parameters, self.input_signature, args, kwargs)
+
+    @functools.cached_property
+    def _parameters(self) -> inspect.Signature:
+        return inspect.signature(self.python_function)
+
     def _report_trace(self, key: tuple[Hashable, ...]) -> None:
         if debug.LEVEL:
             latest: Any = next(reversed(self._traces), ())
             changes = [f"{old} became {new}" for old, new in zip(latest, key) if old != new]
-            name = getattr(self.python_function, "__qualname__", self.python_function)
-            debug.report(1, f"tracing {name}: {'; '.join(changes) or 'first call'}")
+            debug.report(1, f"tracing {_name_of(self.python_function)}: {'; '.join(changes) or 'first call'}")
 
 
 def function(
     func: Callable[..., Any] | None = None,
-    input_signature: None = None,
+    input_signature: Sequence[Any] | None = None,
     autograph: bool = True,
     jit_compile: bool | None = None,
     reduce_retracing: bool = False,
@@ -200,10 +188,9 @@ def function(
     """Make a Python function run as one graph, whose variable writes commit whole or not at all.
 
     Every graph is compiled, and for concrete shapes, so `autograph`, `jit_compile` and `reduce_retracing` are hints
-    that have nothing to change.
+    that have nothing to change. `input_signature` converts and checks the arguments, and each shape still has a trace.
     """
-    if input_signature is not None:
-        raise UnimplementedError("function: `input_signature` is not supported. Leave it out; shapes are inferred.")
+    specs = None if input_signature is None else checked_signature(input_signature)
     if func is not None and not callable(func):
         raise TypeError(f"function: expected something callable, but got {type(func).__name__}.")
-    return Function if func is None else Function(func)
+    return functools.partial(Function, input_signature=specs) if func is None else Function(func, specs)

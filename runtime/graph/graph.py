@@ -1,16 +1,21 @@
 """What a trace records."""
 
+import contextlib
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+import functools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from ..context import scope, user_line
+from ..context import scope, state, user_line
 from ..devices import current_device
 from ..devices.device import Device
 from ..execution.eager import as_eager
 from ..primitives.primitive import Primitive
-from ..tensor import EagerTensor, Spec, Tensor, TensorShape
+from ..tensor import Spec, Tensor, TensorShape, Value
 from ..variable import Variable
+
+if TYPE_CHECKING:
+    from .program import Program
 
 # Neither is ever lowered: passes.resolve_state turns them into the graph's inputs and its final writes.
 READ, ASSIGN = Primitive("read_variable"), Primitive("assign_variable")
@@ -31,7 +36,8 @@ class GraphTensor(Tensor):
     def __bool__(self) -> NoReturn:
         raise TypeError(
             f"A Python condition at {user_line()} tests {self!r}, which has no value while its function is traced. "
-            "Choose with `where`, or run eagerly (run_eagerly=True in `compile`)."
+            "Write an `if` with `cond` or `where`, and a `while` with `while_loop`; "
+            "or run eagerly (run_eagerly=True in `compile`)."
         )
 
     def __repr__(self) -> str:
@@ -47,14 +53,38 @@ class Node:
     device: Device
     line: str = ""  # of the user's code that made it, as "file:line"
 
+    @property
+    def splits(self) -> bool:
+        """Whether the host has to run it, between compiled segments."""
+        return self.primitive.splits or ("body" in self.attributes and self.attributes["body"].splits)
+
 
 class Graph:
-    """Nodes in program order. An input of a node may be an eager tensor, which the function has captured."""
+    """Nodes in program order. An input of a node may be an eager tensor, which the function has captured.
 
-    def __init__(self) -> None:
+    While the body of a branch or a loop is traced, it has a `parent`, whose tensors its nodes may use too.
+    """
+
+    def __init__(self, parent: "Graph | None" = None) -> None:
+        self.parent = parent
         self.nodes: list[Node] = []
         self.inputs: list[Tensor] = []
         self.outputs: list[Tensor] = []
+
+    @functools.cached_property
+    def splits(self) -> bool:
+        return any(node.splits for node in self.nodes)
+
+    @functools.cached_property
+    def program(self) -> "Program":
+        """What runs it, once it is complete."""
+        from .program import Program
+
+        return Program(self)
+
+    def tracing(self) -> contextlib.AbstractContextManager[None]:
+        """A scope whose ops become its nodes."""
+        return scope(graph=self, tapes=(), pending=None)
 
     def placeholder(self, spec: Spec) -> Tensor:
         self.inputs.append(GraphTensor(spec, current_device(), self))
@@ -82,42 +112,69 @@ class Graph:
         self.nodes.append(Node(primitive, tuple(map(self.own, inputs)), outputs, attributes, device, user_line()))
         return outputs
 
+    def holds(self, tensor: Tensor) -> bool:
+        return isinstance(tensor, GraphTensor) and tensor.graph is self
+
+    def _lineage(self) -> Iterator["Graph"]:
+        graph: Graph | None = self
+        while graph:
+            yield graph
+            graph = graph.parent
+
     def own(self, tensor: Tensor) -> Tensor:
         """Refuses a tensor that has leaked from another trace."""
-        return tensor if isinstance(tensor, GraphTensor) and tensor.graph is self else as_eager(tensor)
+        return tensor if self.holds(tensor) or any(g.holds(tensor) for g in self._lineage()) else as_eager(tensor)
 
     def evaluate(self, tensor: Tensor) -> Tensor:
         """Compute a traced tensor eagerly, now, to be a variable's initial value."""
-        needed, nodes = {self.own(tensor)}, []
-        for node in reversed(self.nodes):
-            if not needed.isdisjoint(node.outputs) or (
-                node.primitive is ASSIGN and node.attributes["variable"] in needed
-            ):
-                needed.update(node.inputs, [node.attributes["variable"]] if node.primitive is READ else [])
-                nodes.append(node)
-        if not needed.isdisjoint(self.inputs):
-            raise ValueError(
-                f"The variable made at {user_line()} starts from a function's argument, which has no value while "
-                "it is traced. Make the variable outside the function, or start it from a constant."
-            )
+        needed: set[Value] = {self.own(tensor)}
+        nodes = []
+        for graph in self._lineage():
+            for node in reversed(graph.nodes):
+                if not needed.isdisjoint([node.attributes["variable"]] if node.primitive is ASSIGN else node.outputs):
+                    needed.update(node.inputs, [node.attributes["variable"]] if node.primitive is READ else [])
+                    nodes.append(node)
+            if not needed.isdisjoint(graph.inputs):
+                raise ValueError(
+                    f"The variable made at {user_line()} starts from a function's argument, which has no value while "
+                    "it is traced. Make the variable outside the function, or start it from a constant."
+                )
         with scope(pending={}):  # earlier writes are seen, but it is the graph that will commit them
             return interpret(reversed(nodes), {}, [tensor])[0]
 
 
+def needed_nodes(nodes: Sequence[Node], fetches: Collection[Tensor], effects: bool) -> list[Node]:
+    """Those that the fetches depend on, and with `effects` the writes and the stateful ones as well."""
+    needed, kept = set(fetches), []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs) or (effects and (node.primitive.stateful or node.primitive is ASSIGN)):
+            needed.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
+
+
 def interpret(nodes: Iterable[Node], feeds: Mapping[Tensor, Tensor], fetches: Sequence[Tensor]) -> list[Tensor]:
-    """Run nodes one by one, each on its own device, and in sight of any tape."""
+    """Run nodes one by one, each on its own device, and in sight of any tape. While tracing, this copies them."""
     values = dict(feeds)
-
-    def value_of(tensor: Tensor) -> Tensor:
-        return tensor if isinstance(tensor, EagerTensor) else values[tensor]
-
     for node in nodes:
-        inputs = list(map(value_of, node.inputs))
+        values.update(zip(node.outputs, run_node(node, [values.get(x, x) for x in node.inputs])))
+    return [values.get(y, y) for y in fetches]
+
+
+def run_node(node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    outside = state.device, state.line
+    state.device, state.line = node.device, node.line  # `scope` would double the cost of copying a node
+    try:
         if node.primitive is READ:
-            values[node.outputs[0]] = node.attributes["variable"].read_value()
-        elif node.primitive is ASSIGN:
+            return [node.attributes["variable"].read_value()]
+        if node.primitive is ASSIGN:
             node.attributes["variable"].assign(*inputs)
-        else:
-            with scope(device=node.device):
-                values.update(zip(node.outputs, node.primitive.apply(*inputs, **node.attributes)))
-    return list(map(value_of, fetches))
+            return []
+        return node.primitive.apply(*inputs, **node.attributes)
+    except Exception as error:
+        # The traceback shows only who called the graph. The innermost node is the one to name.
+        if node.line and not any("called at " in text for text in [str(error), *getattr(error, "__notes__", ())]):
+            error.add_note(f"  in {node.primitive.name}, called at {node.line}")
+        raise
+    finally:
+        state.device, state.line = outside

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from ...kernels.operand import Operand, Shape
 from ...kernels.plan import Plan
-from ..context import state
+from ..context import scope, state
 from ..dtypes import DType
 from ..errors import DTypeError, ShapeError
 from ..execution import eager
@@ -24,6 +24,9 @@ class Primitive:
 
     kernel: `f(plan, *inputs, out, **attributes)`, which plans launches that fill fresh, contiguous outputs.
     view: `f(plan, *inputs, **attributes)`, for a primitive that returns its own operand, to share its input's bytes.
+    run: `f(*inputs, **attributes)`, for a primitive that has no launch of its own and gives a sequence of tensors by
+        calling other ops. A graph inlines it when it is compiled, unless it splits. With no gradient rule, tapes see
+        the ops that it calls.
     stateful: its nodes are never pruned, merged, folded or reordered.
     splits: its nodes run between a graph's compiled segments.
     """
@@ -34,12 +37,13 @@ class Primitive:
         *,
         kernel: Callable[..., None] | None = None,
         view: Callable[..., Operand] | None = None,
+        run: Callable[..., Sequence[Tensor]] | None = None,
         stateful: bool = False,
         splits: bool = False,
     ) -> None:
         self.name, self._kernel, self._view = name, kernel, view
-        self.stateful, self.splits = stateful, splits
-        self._gradient: Callable[..., Tensor | None] | None = None
+        self.run, self.stateful, self.splits = run, stateful, splits
+        self.input_gradients: Callable[..., Sequence[Tensor | None]] | None = None
         PRIMITIVES.setdefault(name, self)
 
     def shape_rule(self, rule: Rule) -> Rule:
@@ -49,17 +53,43 @@ class Primitive:
 
     def gradient(self, rule: Rule) -> Rule:
         """`rule(index, dy, y, *inputs, **attributes)` gives one input's gradient, in primitives so that it nests."""
-        self._gradient = rule
+
+        def one_by_one(wanted: Sequence[int], dys: Any, ys: Any, /, *inputs: Tensor, **attributes: Any) -> list[Any]:
+            dy, y = (dys[0], ys[0]) if len(ys) == 1 else (dys, ys)
+            return [rule(index, dy, y, *inputs, **attributes) for index in wanted]
+
+        self.input_gradients = one_by_one
+        return rule
+
+    def joint_gradient(self, rule: Rule) -> Rule:
+        """`rule(wanted, dys, ys, *inputs, **attributes)` gives a gradient for each input whose index is wanted.
+
+        It suits gradients that share their work. `dys` has None for an output that no gradient reached.
+        """
+        self.input_gradients = rule
         return rule
 
     def __call__(self, *inputs: Tensor, **attributes: Any) -> Tensor:
         return self.apply(*inputs, **attributes)[0]
 
     def apply(self, *inputs: Tensor, **attributes: Any) -> tuple[Tensor, ...]:
-        outputs = (state.graph.add if state.graph else eager.execute)(self, inputs, attributes)
-        if self._gradient:
-            for tape in state.tapes:
-                tape.record(self, inputs, outputs, attributes)
+        if self.run and not self.input_gradients:
+            is_watched = any(tape.tracks(inputs) for tape in state.tapes)
+            if not state.graph or (is_watched and not self.splits):
+                return tuple(self.run(*inputs, **attributes))
+            if is_watched:
+                from ..graph.recording import run_later_under_tape
+
+                return run_later_under_tape(self, inputs, attributes)
+        if state.graph:
+            outputs = state.graph.add(self, inputs, attributes)
+        elif self.run:
+            with scope(tapes=()):
+                outputs = tuple(map(unseen, self.run(*inputs, **attributes)))
+        else:
+            outputs = eager.execute(self, inputs, attributes)
+        for tape in state.tapes:
+            tape.record(self, inputs, outputs, attributes)
         return outputs
 
     def infer(self, inputs: Sequence[Spec], attributes: Mapping[str, Any]) -> Sequence[Spec]:
@@ -76,17 +106,10 @@ class Primitive:
         self._kernel(plan, *inputs, out=outputs[0] if is_single else outputs, **attributes)
         return outputs
 
-    def input_gradient(
-        self,
-        index: int,
-        arriving: Sequence[Tensor | None],
-        outputs: Sequence[Tensor],
-        inputs: Sequence[Tensor],
-        attributes: Mapping[str, Any],
-    ) -> Tensor | None:
-        assert self._gradient
-        dy, y = (arriving[0], outputs[0]) if len(outputs) == 1 else (arriving, outputs)
-        return self._gradient(index, dy, y, *inputs, **attributes)
+
+def unseen(tensor: Tensor) -> Tensor:
+    """An eager tensor's value, as one that no tape follows. Tapes follow floats alone."""
+    return eager.as_eager(tensor).alias() if tensor.dtype.is_floating else tensor
 
 
 def require_kind(op: str, dtype: DType, kinds: str) -> None:

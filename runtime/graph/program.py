@@ -1,0 +1,157 @@
+"""How a graph runs: as compiled segments, with the host's nodes between them, and one commit at the end."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from ..context import state
+from ..devices import current_device
+from ..devices.device import Device
+from ..execution.eager import as_eager
+from ..primitives.primitive import Primitive
+from ..tape import GradientTape
+from ..tensor import Tensor
+from ..variable import Variable, raise_failed_checks, whole_step
+from .compiled import CompiledGraph, written_by
+from .graph import ASSIGN, READ, Graph, GraphTensor, Node, interpret, needed_nodes, run_node
+from .passes import configuration
+
+Gradients = Sequence[Tensor | None]
+
+
+def call(graph: Graph, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Run a closed graph; or, while tracing, copy it into the trace."""
+    if state.graph:
+        return interpret(graph.nodes, dict(zip(graph.inputs, inputs)), graph.outputs)
+    return graph.program(inputs)
+
+
+def pull_back(graph: Graph, inputs: Sequence[Tensor], wanted: Sequence[int], dys: Gradients) -> Gradients:
+    """The gradients of a closed graph's wanted inputs, for which it is run again, without its effects."""
+    targets = [y for y, dy in zip(graph.outputs, dys) if dy is not None]
+    sources = [inputs[index] for index in wanted]
+    with GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(sources)
+        ys = interpret(needed_nodes(graph.nodes, targets, effects=False), dict(zip(graph.inputs, inputs)), targets)
+    return tape.gradient(ys, sources, [dy for dy in dys if dy is not None])
+
+
+class Segment:
+    """Nodes that run on one device, with no help from the host."""
+
+    def __init__(self, graph: Graph, device: Device) -> None:
+        self.graph, self.device = graph, device
+        self.inputs, self.outputs = graph.inputs, graph.outputs
+        self._variables = {node.attributes["variable"] for node in graph.nodes if node.primitive in (READ, ASSIGN)}
+        self._written = written_by(graph)
+        self._compiled: dict[tuple[bool, tuple[Variable, ...]], CompiledGraph] = {}
+        self._configuration = configuration()
+        self._backward: dict[tuple[Sequence[int], Sequence[bool]], tuple[Graph, list[bool]]] = {}
+
+    def compiled(self, held: tuple[Variable, ...] = (), commits: bool = True) -> CompiledGraph:
+        """Compiled again once the choice of passes has changed."""
+        if self._configuration is not (chosen := configuration()):
+            self._configuration, self._compiled = chosen, {}
+        if not (compiled := self._compiled.get((commits, held))):
+            compiled = self._compiled[commits, held] = CompiledGraph(self.graph, self.device, held, commits)
+        return compiled
+
+    def run(self, inputs: Sequence[Tensor], ends_step: bool = False) -> Sequence[Tensor]:
+        """The segment that ends a step commits it in place, with the writes that are pending from earlier ones."""
+        if state.tapes and self._variables:
+            return interpret(self.graph.nodes, dict(zip(self.inputs, inputs)), self.outputs)
+        if state.tapes:
+            return _SEGMENT.apply(*inputs, segment=self)
+        if state.pending is None:
+            return self.compiled()(list(map(as_eager, inputs)))
+        pending = state.pending
+        ends_step = ends_step and all(variable.placement is self.device for variable in pending)
+        if ends_step:
+            raise_failed_checks(unless_on=[self.device])
+        held = tuple(variable for variable in pending if ends_step or variable in self._variables)
+        compiled = self.compiled(held, commits=ends_step or not self._variables)
+        results = compiled([*map(as_eager, inputs), *(pending[variable] for variable in held)])
+        if ends_step:
+            pending.clear()
+        pending.update(zip(self._written, map(as_eager, results[len(self.outputs) :])))
+        return results[: len(self.outputs)]
+
+    def gradients(self, inputs: Sequence[Tensor], wanted: Sequence[int], dys: Gradients) -> Gradients:
+        """By another compiled graph, so that a loop's backward pass costs the host as little as its forward one."""
+        key = wanted, tuple(dy is not None for dy in dys)
+        if key not in self._backward:
+            backward = Graph()
+            with backward.tracing():
+                xs = [backward.placeholder(x.spec) for x in inputs]
+                given = [dy if dy is None else backward.placeholder(dy.spec) for dy in dys]
+                found = pull_back(self.graph, xs, wanted, given)
+            backward.outputs = [dx for dx in found if dx is not None]
+            self._backward[key] = backward, [dx is not None for dx in found]
+        backward, connected = self._backward[key]
+        results = iter(call(backward, [*inputs, *(dy for dy in dys if dy is not None)]))
+        return [next(results) if is_connected else None for is_connected in connected]
+
+
+# What a tape sees of a segment. It is never traced.
+_SEGMENT = Primitive("segment", run=lambda *inputs, segment: segment.run(inputs))
+_SEGMENT.joint_gradient(lambda wanted, dys, ys, *inputs, segment: segment.gradients(inputs, wanted, dys))
+
+
+@dataclasses.dataclass
+class _Stage:
+    work: Segment | Node
+    dead: list[Tensor]  # what no later stage needs
+
+
+class Program:
+    """It keeps nothing from a call: what passes between stages belongs to the caller's thread, and no lock is held."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        nodes = needed_nodes(graph.nodes, graph.outputs, effects=True)
+        groups = [list(run) for _, run in itertools.groupby(nodes, lambda node: node if node.splits else node.device)]
+        self.whole: Segment | None = None  # if nothing splits it
+        if len(groups) <= 1 and not any(node.splits for node in nodes):
+            device = nodes[0].device if nodes else current_device()
+            self.whole = Segment(_subgraph(nodes, graph.inputs, graph.outputs), device)
+        self._stages = [_Stage(self.whole, [])] if self.whole else _stages(groups, graph.outputs)
+
+    @property
+    def segments(self) -> list[Segment]:
+        return [stage.work for stage in self._stages if isinstance(stage.work, Segment)]
+
+    def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        if self.whole and not state.tapes:
+            return self.whole.run(inputs)
+        values, last = dict(zip(self._graph.inputs, inputs)), self._stages[-1] if state.pending is None else None
+        with whole_step():
+            for stage in self._stages:
+                values.update(zip(stage.work.outputs, _run(stage.work, values, ends_step=stage is last)))
+                for value in stage.dead:
+                    values.pop(value, None)
+        return [values.get(y, y) for y in self._graph.outputs]
+
+
+def _run(work: Segment | Node, values: dict[Tensor, Tensor], ends_step: bool) -> Sequence[Tensor]:
+    inputs = [values.get(x, x) for x in work.inputs]
+    return work.run(inputs, ends_step) if isinstance(work, Segment) else run_node(work, inputs)
+
+
+def _subgraph(nodes: list[Node], inputs: list[Tensor], outputs: list[Tensor]) -> Graph:
+    graph = Graph()
+    graph.nodes, graph.inputs, graph.outputs = nodes, inputs, outputs
+    return graph
+
+
+def _stages(groups: list[list[Node]], outputs: Sequence[Tensor]) -> list[_Stage]:
+    stages, needed_later = [], set(outputs)
+    for nodes in reversed(groups):
+        made = dict.fromkeys(y for node in nodes for y in node.outputs)
+        taken = list({x: None for node in nodes for x in node.inputs if isinstance(x, GraphTensor) and x not in made})
+        work: Any = nodes[0]
+        if not work.splits:
+            work = Segment(_subgraph(nodes, list(taken), [y for y in made if y in needed_later]), work.device)
+        stages.append(_Stage(work, [x for x in (*taken, *work.outputs) if x not in needed_later]))
+        needed_later.update(taken)
+    return stages[::-1]
