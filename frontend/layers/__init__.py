@@ -1,9 +1,10 @@
 """Layers."""
 
+from .attention import MultiHeadAttention
 from .input import Input, InputLayer
 from .layer import Layer
 from .linear import Conv2D, Dense, Embedding
-from .normalization import BatchNormalization
+from .normalization import BatchNormalization, LayerNormalization
 from .pooling import AveragePooling2D, GlobalAveragePooling2D, GlobalMaxPooling2D, MaxPooling2D
 from .weightless import Activation, Dropout, Flatten, ReLU, Reshape, Softmax
 
@@ -14,6 +15,7 @@ GlobalAvgPool2D, GlobalMaxPool2D = GlobalAveragePooling2D, GlobalMaxPooling2D
 __all__ = [
     "Activation", "AveragePooling2D", "AvgPool2D", "BatchNormalization", "Conv2D", "Dense", "Dropout", "Embedding",
     "Flatten", "GlobalAveragePooling2D", "GlobalAvgPool2D", "GlobalMaxPool2D", "GlobalMaxPooling2D", "Input",
-    "InputLayer", "Layer", "MaxPool2D", "MaxPooling2D", "ReLU", "Reshape", "Softmax",
+    "InputLayer", "Layer", "LayerNormalization", "MaxPool2D", "MaxPooling2D", "MultiHeadAttention", "ReLU", "Reshape",
+    "Softmax",
 ]
 # fmt: on
