@@ -1,7 +1,9 @@
 """What a plan is made for."""
 
 import dataclasses
+import math
 import os
+from pathlib import Path
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +26,15 @@ class Target:
         return self.capability == 90 and not self.portable
 
 
-HOST = Target(0, len(os.sched_getaffinity(0)), 0)
+def _usable_cores() -> int:
+    """A container's quota counts too: threads beyond it would spend it waiting for each other."""
+    limit = Path("/sys/fs/cgroup/cpu.max")
+    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
+    cores = len(os.sched_getaffinity(0))
+    return cores if quota == "max" else min(cores, math.ceil(int(quota) / int(period)))
+
+
+HOST = Target(0, _usable_cores(), 0)
 OLDEST_CAPABILITY = 80
 
 # One card of each architecture that the tests compile for: A100, RTX 3090, H100 and RTX 5090.

@@ -22,7 +22,7 @@ from ..reduce import reduce
 _PART_OF_K = 1024  # keeps a panel in L2
 _MOST_SPLIT_RESULTS = 1 << 18  # beyond this, writing partial sums costs more than reading panels from further away
 _TASK_FLOPS = 1 << 19
-_FEWEST_ROWS = 96  # of a task, so that packing its panel is a small part of it
+_FEWEST_ROWS = 96  # of a task, unless a core would idle, so that packing its panel is a small part of it
 
 
 class Tile(NamedTuple):
@@ -79,7 +79,8 @@ def multiply(
 
     tile, part = _tile(a.dtype, n), k // leading * per_split
     panels = splits * batches * ceil_div(n, tile.columns)
-    bands = max(1, min(ceil_div(8 * plan.target.multiprocessors, panels), m // _FEWEST_ROWS))
+    cores = plan.target.multiprocessors
+    bands = max(ceil_div(cores, panels), min(ceil_div(8 * cores, panels), m // _FEWEST_ROWS))
     band = round_up(max(ceil_div(m, bands), min(m, _TASK_FLOPS // (2 * part * tile.columns))), tile.rows)
     pieces = panels * ceil_div(m, band)
     per_task = max(1, _TASK_FLOPS // (2 * part * band * tile.columns))

@@ -82,8 +82,6 @@ class Cpu(Device):
 
     def _load(self, executable: Executable) -> _Loaded:
         launches = [launch for launch in executable.launches if isinstance(launch, HostLaunch)]
-        for launch in launches:
-            debug.report(2, launch)
         places = {buffer: (1, offset) for buffer, offset in executable.offsets.items()}
         places |= {buffer: (number, 0) for number, buffer in enumerate(executable.bound, 2)} | {executable.flag: (0, 0)}
         workers = min(self.target.multiprocessors, max((launch.tasks for launch in launches), default=1))
@@ -96,6 +94,9 @@ class Cpu(Device):
         if executable.loaded is None or executable.loaded.slab_bytes > self._slab_bytes:
             self.prepare(executable)
         (table, pack, workers, scratch_bytes, _), slab = executable.loaded, self._slab.ptr
+        if debug.LEVEL:
+            for launch in executable.launches:
+                debug.report(2, launch)
         packed = pack(self._flag_address, slab, *addresses)
         try:
             if workers == 1:

@@ -17,7 +17,7 @@ _RULE_OUT = "Mend any failure above first. Then, on an H100, try KERNELFLOW_PORT
 
 
 def examine() -> Iterator[Finding]:
-    yield attempt(CPU.short_name, _check_cpu, "Reinstall NumPy and SciPy")
+    yield attempt(CPU.short_name, _check_cpu, "Reinstall NumPy and llvmlite")
     try:
         count = gpu_count()
     except Exception as error:  # noqa: BLE001 - the message has its own remedy

@@ -13,7 +13,7 @@ from ..devices import discovery
 from .findings import Finding, attempt
 
 # By the name that pip knows: the module, and for an optional one what it is for.
-_REQUIRED = {"numpy": "numpy", "scipy": "scipy", "ml-dtypes": "ml_dtypes", "rich": "rich"}
+_REQUIRED = {"numpy": "numpy", "llvmlite": "llvmlite", "ml-dtypes": "ml_dtypes", "rich": "rich"}
 _OPTIONAL = {"scikit-learn": ("sklearn", "the digits demo"), "matplotlib": ("matplotlib", "the demo's figure")}
 _INSTALL_GCC = "The simulator needs gcc and g++: `apt install g++`, or `dnf install gcc-c++`"
 
@@ -34,7 +34,7 @@ def examine() -> Iterator[Finding]:
     yield attempt("CUDA compiler", _nvrtc, install_cuda, needed=needs_cuda)
     yield attempt("Numba", _numba, install_cuda, needed=needs_cuda)
     yield attempt("C++ compiler", _host_compilers, _INSTALL_GCC, needed=simulating)
-    yield attempt("kernel cache", _cache, "Set KERNELFLOW_CACHE to a writable folder", needed=needs_cuda)
+    yield attempt("kernel cache", _cache, "Set KERNELFLOW_CACHE to a writable folder")
 
 
 def _gpus_in_use() -> tuple[bool, bool]:

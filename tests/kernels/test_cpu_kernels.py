@@ -79,7 +79,8 @@ from llvmlite import binding
 features = binding.get_host_cpu_features()
 features.update({{name: False for name in features if name.startswith({without})}})
 binding.get_host_cpu_features, binding.get_host_cpu_name = lambda: features, lambda: "generic"
-sys.exit(pytest.main(["-q", "-x", "-p", "no:cacheprovider", "-k", "CPU and not narrower and not cores", "tests/kernels"]))
+chosen = "CPU and not narrower and not cores"
+sys.exit(pytest.main(["-q", "-x", "-p", "no:cacheprovider", "-k", chosen, "tests/kernels"]))
 """
     done = subprocess.run(
         [sys.executable, "-Pc", script], cwd=HERE.parents[1], capture_output=True, text=True, check=False
