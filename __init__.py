@@ -55,6 +55,7 @@ from .runtime.context import executing_eagerly, init_scope
 from .runtime.devices import async_wait, device
 from .runtime.dtypes import DTYPES as _DTYPES
 from .runtime.dtypes import DType, as_dtype
+from .runtime.graph.exporting import export_function, import_function
 from .runtime.graph.function import function
 from .runtime.graph.passes.registry import register_graph_pass
 from .runtime.graph.signature import TensorSpec
@@ -98,6 +99,7 @@ __all__ = [
     "errors",
     "executing_eagerly",
     "exp",
+    "export_function",
     "float16",
     "float32",
     "float64",
@@ -105,6 +107,7 @@ __all__ = [
     "function",
     "greater",
     "greater_equal",
+    "import_function",
     "init_scope",
     "int8",
     "int16",

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 from ..runtime import primitives, variable
-from ..runtime.context import init_scope
 from ..runtime.convert import convert, dtype_of
+from ..runtime.dtypes import as_dtype
 from ..runtime.errors import ShapeError
-from ..runtime.tensor import Tensor, Value
+from ..runtime.tensor import Spec, Tensor, Value
 from . import initializers
 from .arguments import unique_name
 from .tracking import now
@@ -29,14 +29,12 @@ class Variable(variable.Variable):
     ) -> None:
         name = name or unique_name("variable")
         who = f"Variable '{name}'"
+        first: Tensor | variable.Recipe
         if isinstance(initializer, str) or callable(initializer):
-            shape, dtype = _known_shape(who, shape), dtype or "float32"
-            with init_scope():
-                first = primitives.cast(initializers.get(initializer)(shape, dtype=dtype), dtype)
+            spec, rule = Spec(_known_shape(who, shape), as_dtype(dtype or "float32")), initializers.get(initializer)
+            first = variable.Recipe(spec, lambda: _first_value(who, rule(spec.shape, dtype=spec.dtype), *spec))
         else:
-            first = primitives.cast(initializer, dtype or dtype_of(initializer, who))
-        if shape is not None and first.shape != _known_shape(who, shape):
-            raise ShapeError(f"{who}: expected a first value of shape {shape}, but got {first.shape}.")
+            first = _first_value(who, initializer, shape, dtype or dtype_of(initializer, who))
         super().__init__(first, trainable, name=name)
         self.autocast, self._made_at = autocast, now()
 
@@ -54,6 +52,13 @@ class Variable(variable.Variable):
     def _convert(self, value: Any, op: str) -> Tensor:
         value = value.read_value() if isinstance(value, variable.Variable) else value
         return super()._convert(primitives.cast(value, self.dtype) if isinstance(value, Value) else value, op)
+
+
+def _first_value(who: str, value: Any, shape: Any, dtype: Any) -> Tensor:
+    first = primitives.cast(value, dtype)
+    if shape is not None and first.shape != _known_shape(who, shape):
+        raise ShapeError(f"{who}: expected a first value of shape {shape}, but got {first.shape}.")
+    return first
 
 
 def _known_shape(who: str, shape: Any) -> tuple[int, ...]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from collections import deque
     from types import FrameType
     from weakref import ref
 
@@ -27,6 +28,7 @@ class _State(threading.local):
     autocast: "DType | None" = None  # what a layer's float weights are cast to as they enter an op
     line: str = ""  # of the graph node that is being run or copied
     made: "list[ref[Variable]] | None" = None  # since the function that is being traced began
+    postponed: "deque[ref[Variable]] | None" = None  # in a dry run: the variables whose first values are put off
     training: bool | None = None  # as given to the nearest enclosing layer call that named it
 
 

@@ -1,18 +1,30 @@
 """Variables, and the rule that a step's writes commit whole or not at all."""
 
 import contextlib
+import dataclasses
 import weakref
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, Self
 
-from .context import init_scope, state
+from .context import init_scope, scope, state
 from .devices import current_device, open_gpus
-from .devices.device import Device
+from .devices.device import Allocation, Device
 from .dtypes import DType, as_dtype
 from .errors import DTypeError, ShapeError
 from .execution import eager
 from .execution.interrupts import uninterrupted
-from .tensor import EagerTensor, Storage, Tensor, Value
+from .tensor import EagerTensor, Spec, Storage, Tensor, TensorShape, Value
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A first value whose spec is known before it is made, so that a dry run need not make it."""
+
+    spec: Spec
+    make: Callable[[], Tensor]
+
+    def __call__(self) -> Tensor:
+        return self.make()
 
 
 class Variable(Value):
@@ -23,23 +35,44 @@ class Variable(Value):
     def __init__(
         self, initial_value: Any, trainable: bool | None = None, *, name: str | None = None, dtype: Any = None
     ) -> None:
-        from .convert import convert
-
-        graph = state.graph
-        with init_scope():
-            value = initial_value() if callable(initial_value) else initial_value
-            if graph and isinstance(value, Tensor):
-                value = graph.evaluate(value)
-            self.placement = current_device()
-            first = eager.as_eager(convert(value, None if dtype is None else as_dtype(dtype), "Variable"))
-            if first.ticket:
-                first.ticket.redeem()  # a voided value must not outlive its error
-            self.home = eager.duplicate(first.on(self.placement)).storage.allocation
-        self.shape, self.dtype, self.name = first.shape, first.dtype, name or "Variable"
+        self.placement = current_device()
+        self._home: Allocation = None
+        if isinstance(initial_value, Recipe) and state.postponed is not None:
+            spec, self._postponed = initial_value.spec, (initial_value, state.postponed)
+            state.postponed.append(weakref.ref(self))
+        else:
+            spec = self._initialize(initial_value, dtype)
+        self.shape, self.dtype, self.name = TensorShape(spec.shape), spec.dtype, name or "Variable"
         self.trainable = trainable is None or bool(trainable)
         self._lent: weakref.ref[Storage] | None = None
         if state.made is not None:
             state.made.append(weakref.ref(self))
+
+    def _initialize(self, initial_value: Any, dtype: Any) -> Spec:
+        from .convert import convert
+
+        graph = state.graph
+        with init_scope(), scope(device=self.placement):
+            value = initial_value() if callable(initial_value) else initial_value
+            if graph and isinstance(value, Tensor):
+                value = graph.evaluate(value)
+            first = eager.as_eager(convert(value, None if dtype is None else as_dtype(dtype), "Variable"))
+            if first.ticket:
+                first.ticket.redeem()  # a voided value must not outlive its error
+            self._home = eager.duplicate(first.on(self.placement)).storage.allocation
+        return first.spec
+
+    @property
+    def home(self) -> Allocation:
+        """A postponed variable gets it on first use, and after its elders, so that seeds are drawn in order."""
+        if self._home is None:
+            with self.placement.lock:
+                waiting = self._postponed[1]
+                while self._home is None:
+                    if (elder := waiting[0]()) is not None:
+                        elder._initialize(elder._postponed[0], None)
+                    waiting.popleft()
+        return self._home
 
     def read_value(self) -> Tensor:
         """A snapshot, which later assignments do not change."""
@@ -117,7 +150,7 @@ class Variable(Value):
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _lent=None)
         with init_scope():
-            twin.home = eager.duplicate(eager.as_eager(self.read_value())).storage.allocation
+            twin._home = eager.duplicate(eager.as_eager(self.read_value())).storage.allocation
         return twin
 
 

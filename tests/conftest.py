@@ -11,6 +11,7 @@ from kernelflow import keras
 from kernelflow.runtime.context import scope
 from kernelflow.runtime.devices import discovery, open_gpu
 from kernelflow.runtime.devices.gpu import Gpu
+from kernelflow.runtime.graph.passes import registry
 
 if not os.environ.get("KERNELFLOW_SIMULATE") and not discovery.count_real_gpus():
     os.environ["KERNELFLOW_SIMULATE"] = "sm_90,sm_80"
@@ -24,6 +25,12 @@ def fresh_state():
     kf.config.set_soft_device_placement(True)
     with kf.device("CPU:0"):
         yield
+
+
+@pytest.fixture
+def default_passes(monkeypatch):
+    """Undoes the options that the test sets, and the graph passes that it registers."""
+    monkeypatch.setattr(registry, "_current", registry.configuration())
 
 
 @pytest.fixture(params=["CPU", "GPU"])

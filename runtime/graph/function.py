@@ -8,21 +8,25 @@ import threading
 import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...kernels import debug
 from .. import nest
 from ..context import scope, state
-from ..convert import convert
+from ..convert import convert, dtype_of
 from ..devices import CPU, current_device
 from ..settings import settings
 from ..tensor import Tensor, Value
 from ..variable import Variable, whole_step
 from .compiled import CompiledGraph
-from .graph import Graph, interpret
-from .signature import checked_signature, conform
+from .graph import Graph, GraphTensor, interpret
+from .signature import Arguments, TensorSpec, checked_signature, conform
+
+if TYPE_CHECKING:
+    from .concrete import ConcreteFunction
+    from .dry_run import DryRun
 
 _MOST_TRACES = 64
 
@@ -32,12 +36,13 @@ class Trace:
 
     def __init__(self, python_function: Callable[..., Any], arguments: Any, leaves: list[Any]) -> None:
         self.graph = graph = Graph()
+        self.concrete: ConcreteFunction | None = None  # made when it is first asked for
         made: list[weakref.ref[Variable]] = []
         with graph.tracing(), scope(made=made, line=""):
             stand_ins = [graph.placeholder(x.spec) if isinstance(x, Tensor) else x for x in leaves]
             args, kwargs = nest.pack_sequence_as(arguments, stand_ins)
-            self._result = nest.map_structure(_as_result, python_function(*args, **kwargs))
-        self._result_leaves = nest.flatten(self._result)
+            self.result = nest.map_structure(_as_result, python_function(*args, **kwargs))
+        self._result_leaves = nest.flatten(self.result)
         graph.outputs = [graph.own(y) for y in self._result_leaves if isinstance(y, Tensor)]
         _refuse_local_variables(graph, made, _name_of(python_function))
 
@@ -54,7 +59,7 @@ class Trace:
         else:
             outputs = iter(self.graph.program(inputs))
         leaves = [next(outputs) if isinstance(leaf, Tensor) else leaf for leaf in self._result_leaves]
-        return nest.pack_sequence_as(self._result, leaves)
+        return nest.pack_sequence_as(self.result, leaves)
 
 
 def _refuse_local_variables(graph: Graph, made: list[weakref.ref[Variable]], who: str) -> None:
@@ -161,6 +166,45 @@ class Function:
                     self._traces.popitem(last=False)
             self._traces.move_to_end(key)
             return self._traces[key], [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+
+    def get_concrete_function(self, /, *args: Any, **kwargs: Any) -> "ConcreteFunction":
+        """The trace for these `TensorSpec`s or example arguments, or with none for the `input_signature`."""
+        from .concrete import ConcreteFunction, named_parameters
+
+        args, kwargs = self._stand_ins("get_concrete_function", args, kwargs)
+        with self._lock:
+            trace, _ = self.trace_for(*args, **kwargs)
+            if trace.concrete is None:
+                title = getattr(self.python_function, "__name__", type(self.python_function).__name__)
+                parameters = named_parameters(self.python_function, args, kwargs, trace.graph.inputs)
+                trace.concrete = ConcreteFunction(title, trace.graph, parameters, trace.result)
+            return trace.concrete
+
+    def dry_run(self, /, *args: Any, target: str = "sm_90", **kwargs: Any) -> "DryRun":
+        """Plan a call on these `TensorSpec`s or example arguments for a card, and report what it would cost.
+
+        Nothing is compiled or run. Weights that the trace makes get their memory and values when they are first used.
+        """
+        from .dry_run import dry_run, known_target
+
+        known_target(target)
+        args, kwargs = self._stand_ins("dry_run", args, kwargs)
+        with scope(postponed=collections.deque()):
+            trace, _ = self.trace_for(*args, **kwargs)
+        return dry_run(_name_of(self.python_function), trace.graph, target)
+
+    def _stand_ins(self, who: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        """With a tensor that has no value for each spec or array."""
+
+        def stand_in(leaf: Any) -> Any:
+            if isinstance(leaf, np.ndarray) and leaf.dtype != object and self.input_signature is None:
+                leaf = TensorSpec(leaf.shape, dtype_of(np.empty(0, leaf.dtype), who))
+            if isinstance(leaf, TensorSpec):
+                return GraphTensor(leaf.concrete(who), current_device(), Graph())
+            return leaf
+
+        args = args if args or kwargs else tuple(self.input_signature or ())
+        return nest.map_structure(_as_argument, self._conformed(*nest.map_structure(stand_in, (args, kwargs))))
 
     def _conformed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if self.input_signature is None:

@@ -115,18 +115,18 @@ class Program:
         if len(groups) <= 1 and not any(node.splits for node in nodes):
             device = nodes[0].device if nodes else current_device()
             self.whole = Segment(_subgraph(nodes, graph.inputs, graph.outputs), device)
-        self._stages = [_Stage(self.whole, [])] if self.whole else _stages(groups, graph.outputs)
+        self.stages = [_Stage(self.whole, [])] if self.whole else _stages(groups, graph.outputs)
 
     @property
     def segments(self) -> list[Segment]:
-        return [stage.work for stage in self._stages if isinstance(stage.work, Segment)]
+        return [stage.work for stage in self.stages if isinstance(stage.work, Segment)]
 
     def __call__(self, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         if self.whole and not state.tapes:
             return self.whole.run(inputs)
-        values, last = dict(zip(self._graph.inputs, inputs)), self._stages[-1] if state.pending is None else None
+        values, last = dict(zip(self._graph.inputs, inputs)), self.stages[-1] if state.pending is None else None
         with whole_step():
-            for stage in self._stages:
+            for stage in self.stages:
                 values.update(zip(stage.work.outputs, _run(stage.work, values, ends_step=stage is last)))
                 for value in stage.dead:
                     values.pop(value, None)

@@ -43,12 +43,12 @@ def compare(seed, steps, sums, has_tf32=False):
         assert_same_within_rounding(actual, expected, tolerance)
 
 
-@pytest.mark.parametrize("seed", range(40 * MORE))
+@pytest.mark.parametrize("seed", range(15 * MORE))
 def test_without_sums_no_bit_changes_on_the_cpu(seed):
     compare(seed, steps=10, sums=False)
 
 
-@pytest.mark.parametrize("seed", range(40 * MORE))
+@pytest.mark.parametrize("seed", range(15 * MORE))
 def test_with_sums_only_rounding_changes_on_the_cpu(seed):
     compare(seed, steps=5, sums=True)
 

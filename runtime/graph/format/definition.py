@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import nest
-from ...tensor import EagerTensor, Tensor
+from ...tensor import EagerTensor, Tensor, Value
 from ...variable import Variable
 from ..calls import Literal
 from ..graph import ASSIGN, READ, Graph, Node
@@ -18,12 +18,14 @@ class Definer:
     """Numbers values, captured tensors and variables in order of first use, through a graph and its bodies.
 
     A captured tensor is the output of a node "constant", which names it but does not hold its value.
+    If it `freezes`, so is a read of a variable.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, freezes: bool = False) -> None:
+        self._freezes = freezes
         self.values: list[Tensor] = []
         self.lines: dict[int, str] = {}  # the user's line of each node, by the id() of its description
-        self.constants: dict[Tensor, str] = {}
+        self.constants: dict[Value, str] = {}
         self._variables: dict[Variable, int] = {}
 
     def define(self, nodes: Sequence[Node], inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Plain:
@@ -37,16 +39,15 @@ class Definer:
 
         def number_of(x: Tensor) -> int:
             if x not in numbers and isinstance(x, EagerTensor):
-                name = self.constants.setdefault(x, f"constant_{len(self.constants)}")
-                described.append(
-                    {"op": "constant", "inputs": [], "attributes": {"name": name}, "outputs": [declare(x)]}
-                )
+                described.append({"op": "constant", "inputs": [], "attributes": self._name(x), "outputs": [declare(x)]})
             return numbers[x]
 
         declared = list(map(declare, inputs))
         for node in nodes:
             op, arguments, attributes = describe(node)
-            if node.primitive in (READ, ASSIGN):
+            if node.primitive is READ and self._freezes:
+                op, attributes = "constant", self._name(node.attributes["variable"])
+            elif node.primitive in (READ, ASSIGN):
                 variable = node.attributes["variable"]
                 attributes = {
                     "name": variable.name,
@@ -62,6 +63,9 @@ class Definer:
             self.lines[id(entry)] = node.line
         results = list(map(number_of, outputs))
         return {"inputs": declared, "nodes": described, "outputs": results}
+
+    def _name(self, constant: Value) -> Plain:
+        return {"name": self.constants.setdefault(constant, f"constant_{len(self.constants)}")}
 
     def _with_body_defined(self, value: Any) -> Any:
         return self.define(value.nodes, value.inputs, value.outputs) if isinstance(value, Graph) else value

@@ -10,6 +10,8 @@ from ....kernels.operand import Shape
 from ...dtypes import DTYPES, DType
 from ...tensor import Spec
 
+MOST_NODES = 1_000_000
+MOST_DEPTH = 32
 MOST_AXES = 64
 MOST_ELEMENTS = 2**40
 MOST_CHARACTERS = 1000
@@ -44,7 +46,7 @@ def flag(what: str, value: Any) -> bool:
 
 
 def text(what: str, value: Any) -> str:
-    if not isinstance(value, str) or len(value) > MOST_CHARACTERS or not value.isprintable():
+    if not isinstance(value, str) or len(value) > MOST_CHARACTERS or not "".join(value.split()).isprintable():
         raise refuse(what, f"printable text of at most {MOST_CHARACTERS} characters", value)
     return value
 

@@ -1,7 +1,8 @@
 """Every op that a file may hold, and how it is made again.
 
 Shape rules trust their callers, and kernels trust shape rules, so each op here proves that its operands fit together:
-by going through the function that users call, or with checks of its own. No text of a file reaches a primitive.
+by going through the function that users call, or with checks of its own. No text of a file reaches a kernel.
+A file may leave out the check of its indices: the kernels that take indices touch nothing for one out of range.
 """
 
 import functools
@@ -25,19 +26,21 @@ from .fields import Malformed
 
 _Builder = Callable[..., Tensor | Sequence[Tensor]]
 
+BODIES = frozenset({"body", "if_true", "if_false", "backward"})
 _LONGEST_WINDOW = 2**29  # kernels add a few such numbers in 32 bits
 
 # An attribute has one type, whichever op has it.
 _ATTRIBUTES: dict[str, Callable[[str, Any], Any]] = {
     "shape": fields.shape,
     "dtype": fields.dtype,
-    "tf32": fields.flag,
+    **dict.fromkeys(["tf32", "reverse"], fields.flag),
     "low": fields.signed,
     "steps": fields.steps,
-    **dict.fromkeys(["axis", "rows", "limit"], fields.integer),
+    **dict.fromkeys(["axis", "rows", "limit", "flag", "carried", "scanned", "results", "saved"], fields.integer),
     **dict.fromkeys(["axes", "starts"], fields.per_axis),
     **dict.fromkeys(["image", "size", "strides", "dilations"], fields.pair),
-    **dict.fromkeys(["padding", "caller", "noun"], fields.text),
+    **dict.fromkeys(["padding", "caller", "noun", "message"], fields.text),
+    **dict.fromkeys(BODIES, lambda what, graph: graph),  # the reader has checked it, node by node
 }
 
 # A builder's positional parameters are the op's inputs, and its keywords are the op's attributes.
@@ -57,11 +60,11 @@ BUILDERS: dict[str, _Builder] = {
 }
 
 
-def build(op: str, inputs: Sequence[Tensor], attributes: Any) -> Sequence[Tensor]:
-    count, names = _parameters(op)
+def build(name: str, inputs: Sequence[Tensor], attributes: Any) -> Sequence[Tensor]:
+    count, names = _parameters(name)
     if count not in (None, len(inputs)):
         raise Malformed(f"it takes {count} inputs, but has {len(inputs)}")
-    result = BUILDERS[op](*inputs, **checked_attributes(attributes, names))
+    result = BUILDERS[name](*inputs, **checked_attributes(attributes, names))
     return [result] if isinstance(result, Tensor) else result
 
 
@@ -71,17 +74,18 @@ def checked_attributes(attributes: Any, names: Sequence[str]) -> dict[str, Any]:
 
 
 @functools.cache
-def _parameters(op: str) -> tuple[int | None, list[str]]:
-    declared = inspect.getfullargspec(BUILDERS[op])
+def _parameters(name: str) -> tuple[int | None, list[str]]:
+    declared = inspect.getfullargspec(BUILDERS[name])
     return None if declared.varargs else len(declared.args), declared.kwonlyargs
 
 
-def _op(builder: _Builder) -> _Builder:
+def op(builder: _Builder) -> _Builder:
+    """Adds the op of the builder's name."""
     BUILDERS[builder.__name__.lstrip("_")] = builder
     return builder
 
 
-def _require(x: Tensor, what: str, shape: Sequence[int | None], dtype: str) -> None:
+def require(x: Tensor, what: str, shape: Sequence[int | None], dtype: str) -> None:
     """None stands for any length."""
     if x.dtype != dtype or x.ndim != len(shape) or any(b not in (None, a) for a, b in zip(x.shape, shape)):
         wanted = ", ".join("any" if side is None else str(side) for side in shape)
@@ -99,61 +103,59 @@ def _ranges(starts: Shape, steps: Shape, part: Shape, whole: Shape) -> tuple[ran
     return tuple(ranges)
 
 
-@_op
+@op
 def _slice(x: Tensor, *, starts: Shape, steps: Shape, shape: Shape) -> Tensor:
     return PRIMITIVES["slice"](x, ranges=_ranges(starts, steps, shape, x.shape))
 
 
-@_op
+@op
 def _unslice(x: Tensor, *, starts: Shape, steps: Shape, shape: Shape) -> Tensor:
     return PRIMITIVES["embed"](x, ranges=_ranges(starts, steps, x.shape, shape), shape=shape)
 
 
-@_op
+@op
 def _matmul(a: Tensor, b: Tensor, *, tf32: bool) -> Tensor:
     require_kind("matmul", a.dtype, "fiu")
-    _require(a, "first input", [None] * max(a.ndim, 2), a.dtype)
-    _require(b, "second input", (*a.shape[:-2], a.shape[-1], None), a.dtype)
+    require(a, "first input", [None] * max(a.ndim, 2), a.dtype)
+    require(b, "second input", (*a.shape[:-2], a.shape[-1], None), a.dtype)
     return PRIMITIVES["matmul"](a, b, tf32=tf32)
 
 
-@_op
+@op
 def _cross_entropy(logits: Tensor, labels: Tensor) -> Sequence[Tensor]:
     require_kind("cross_entropy", logits.dtype, "f")
     if not logits.ndim or not logits.shape[-1]:
         raise Malformed(f"its logits must have at least one class, but have shape {logits.shape}")
-    _require(labels, "labels", logits.shape[:-1], "int64")
-    # A file may leave out the check of its labels.
-    return PRIMITIVES["cross_entropy"].apply(logits, p.minimum(p.maximum(labels, 0), logits.shape[-1] - 1))
+    require(labels, "labels", logits.shape[:-1], "int64")
+    return PRIMITIVES["cross_entropy"].apply(logits, labels)
 
 
-@_op
+@op
 def _check_indices(indices: Tensor, *, low: int, limit: int, caller: str, noun: str) -> Sequence[Tensor]:
     site = site_number(Site(caller, noun, low, limit, indices.dtype.is_floating, user_line()))
     return PRIMITIVES["check_indices"].apply(indices, low=low, limit=limit, site=site)
 
 
-@_op
+@op
 def _gather(table: Tensor, indices: Tensor) -> Tensor:
-    """Its kernels, and scatter_add's, pass over an index that is out of range."""
-    _require(table, "table", [None] * 3, table.dtype)
-    _require(indices, "indices", [None], "int64")
+    require(table, "table", [None] * 3, table.dtype)
+    require(indices, "indices", [None], "int64")
     return PRIMITIVES["gather"](table, indices)
 
 
-@_op
+@op
 def _scatter_add(updates: Tensor, indices: Tensor, *, rows: int) -> Tensor:
     require_kind("scatter_add", updates.dtype, "fiu")
-    _require(updates, "updates", [None] * 3, updates.dtype)
-    _require(indices, "indices", updates.shape[1:2], "int64")
+    require(updates, "updates", [None] * 3, updates.dtype)
+    require(indices, "indices", updates.shape[1:2], "int64")
     if (rows + 1) * (len(indices) + 1) >= 2**63:  # its sort keys are row * count + position
         raise Malformed(f"{rows} rows are too many for {len(indices)} indices")
     return PRIMITIVES["scatter_add"](updates, indices, rows=rows)
 
 
-@_op
+@op
 def _random_bits(state: Tensor, *, shape: Shape) -> Tensor:
-    _require(state, "state", [2], "int64")
+    require(state, "state", [2], "int64")
     return PRIMITIVES["random_bits"](state, shape=shape)
 
 
@@ -168,34 +170,34 @@ def _window(dtype: DType, image: Shape, size: Shape, strides: Pair, padding: str
 
 def _images(*tensors: Tensor) -> None:
     for x in tensors:
-        _require(x, "input", [None] * 4, tensors[0].dtype)
+        require(x, "input", [None] * 4, tensors[0].dtype)
 
 
-@_op
+@op
 def _conv2d(x: Tensor, w: Tensor, *, strides: Pair, dilations: Pair, padding: str, tf32: bool) -> Tensor:
     _images(x, w)
-    _require(w, "filters", (None, None, x.shape[3], None), x.dtype)
+    require(w, "filters", (None, None, x.shape[3], None), x.dtype)
     window = _window(x.dtype, x.shape[1:3], w.shape[:2], strides, padding, dilations)
     return PRIMITIVES["conv"](x, w, window=window, tf32=tf32)
 
 
-@_op
+@op
 def _conv2d_input_gradient(
     dy: Tensor, w: Tensor, *, image: Pair, strides: Pair, dilations: Pair, padding: str, tf32: bool
 ) -> Tensor:
     _images(dy, w)
     window = _window(dy.dtype, image, w.shape[:2], strides, padding, dilations)
-    _require(dy, "gradient", (None, *window.output, w.shape[3]), dy.dtype)
+    require(dy, "gradient", (None, *window.output, w.shape[3]), dy.dtype)
     return PRIMITIVES["conv_input_gradient"](dy, w, window=window, tf32=tf32)
 
 
-@_op
+@op
 def _conv2d_filter_gradient(
     x: Tensor, dy: Tensor, *, size: Pair, strides: Pair, dilations: Pair, padding: str, tf32: bool
 ) -> Tensor:
     _images(x, dy)
     window = _window(x.dtype, x.shape[1:3], size, strides, padding, dilations)
-    _require(dy, "gradient", (x.shape[0], *window.output, None), x.dtype)
+    require(dy, "gradient", (x.shape[0], *window.output, None), x.dtype)
     return PRIMITIVES["conv_filter_gradient"](x, dy, window=window, tf32=tf32)
 
 
@@ -207,10 +209,10 @@ def _pool(
     window = _window(x.dtype, x.shape[1:3] if image is None else image, size, strides, padding)
     pooled = x.shape[0], *window.output, x.shape[3]
     if image is not None:
-        _require(x, "gradient", pooled, x.dtype)
+        require(x, "gradient", pooled, x.dtype)
     if taps is None:
         return PRIMITIVES[primitive].apply(x, window=window)
-    _require(taps, "taps", pooled, tap_dtype(window))
+    require(taps, "taps", pooled, tap_dtype(window))
     # Kernels expect taps to be laid out as max pooling wrote them, but a file may pass a view. So they get a copy.
     return PRIMITIVES[primitive].apply(x, p.concatenate([taps], 0), window=window)
 

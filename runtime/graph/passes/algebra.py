@@ -1,6 +1,7 @@
 """Rewrites of elementwise ops that change no bit of any number.
 
 So `x * 0` stays, because of NaN and infinity, and so does `x + 0.0`, which turns -0.0 into 0.0.
+The one exception: the CPU's arithmetic takes a subnormal number for zero, and an op that is dropped passes it on.
 """
 
 import dataclasses
@@ -21,6 +22,8 @@ from .step import Step
 from .views import VIEWS
 
 _BROADCAST = PRIMITIVES["broadcast_to"]
+
+_SMALLEST_NORMAL = 2.0**-126
 
 # IEEE 754 fixes their results, so NumPy's are every device's.
 _EXACT: dict[str, Callable[..., Any]] = {
@@ -97,9 +100,10 @@ def _computed(call: Call) -> Literal | None:
         return None
     with np.errstate(all="ignore"):
         result = Literal.constant(values[0] if call.op == "cast" else _EXACT[call.op](*values), dtype)
-    # Devices may differ in a NaN's bits, and in whether a cast rounds once or twice.
-    is_portable = result.value.item() == values[0].item() if call.op == "cast" else not np.isnan(result.value)
-    return result if is_portable else None
+    # Devices differ in whether a cast rounds once or twice, in a NaN's bits, and in what a subnormal counts as.
+    if call.op == "cast" and result.value.item() != values[0].item():
+        return None
+    return result if all(x == 0 or abs(x.item()) >= _SMALLEST_NORMAL for x in (*values, result.value)) else None
 
 
 def _same_value(call: Call, rewriter: Rewriter) -> Argument | None:

@@ -9,10 +9,19 @@ from ...context import init_scope, scope
 from ...convert import convert
 from ...errors import InvalidArgumentError, ShapeError
 from ...tensor import Tensor
-from ..graph import ASSIGN, READ, Graph, Node
+from ..graph import ASSIGN, READ, Graph, GraphTensor, Node
 from ..view import GraphView, NodeView
 from .rewriting import rename, with_inputs_renamed, with_nodes
 from .step import Step
+
+
+class _ReplacementGraph(Graph):
+    def own(self, tensor: Tensor) -> Tensor:
+        if isinstance(tensor, GraphTensor) and tensor.graph is not self:
+            raise InvalidArgumentError(
+                "replace: `fn` may use only the tensors that it is given. List them in `inputs`."
+            )
+        return tensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +48,7 @@ class EditableGraph(GraphView):
             raise InvalidArgumentError(f"replace: expected one of this graph's `nodes`, but got {node!r}.")
         if node.stateful:
             raise InvalidArgumentError(f"replace: {node!r} is stateful, so it must stay. Pass over such nodes.")
-        given, graph = list(node.inputs if inputs is None else inputs), Graph()
+        given, graph = list(node.inputs if inputs is None else inputs), _ReplacementGraph()
         with scope(graph=graph, device=node._node.device):
             result = fn(*[graph.placeholder(x.spec) if isinstance(x, Tensor) else x for x in given])
             if result is None:
@@ -49,7 +58,7 @@ class EditableGraph(GraphView):
             wanted, found = (", ".join(f"{y.dtype}{list(y.shape)}" for y in z.outputs) for z in (node, graph))
             raise ShapeError(f"replace: {node!r} gives {wanted}, but `fn` returned {found}.")
         for new in graph.nodes:
-            if new.primitive in (READ, ASSIGN) or new.primitive.splits or new.device is not node._node.device:
+            if new.primitive in (READ, ASSIGN) or new.primitive.run or new.device is not node._node.device:
                 raise InvalidArgumentError(
                     f"replace: `fn` must compute from its arguments and constants, on the node's device, but has a "
                     f"{new.primitive.name} on {new.device.short_name} at {new.line}."

@@ -26,14 +26,13 @@ class Rewriter:
 def rewrite(step: Step, rule: Callable[[Node, Rewriter], Sequence[Tensor]]) -> Step:
     """`rule` gets each node in order, with its inputs up to date. It keeps any nodes, and gives the node's outputs.
 
-    Stateful nodes and those that end a segment never reach it. What it leaves unused is for pruning to drop.
+    Stateful nodes never reach it. What it leaves unused is for pruning to drop.
     """
     rewriter = Rewriter()
     renamed = rewriter.renamed
     for node in step.nodes:
         node = with_inputs_renamed(node, renamed)
-        is_pinned = node.primitive.stateful or node.primitive.splits
-        results = rewriter.keep(node) if is_pinned else rule(node, rewriter)
+        results = rewriter.keep(node) if node.primitive.stateful else rule(node, rewriter)
         if results is not node.outputs:
             renamed.update(zip(node.outputs, results, strict=True))
     return with_nodes(step, rewriter.nodes, renamed)
