@@ -40,6 +40,12 @@ class GraphTensor(Tensor):
             "or run eagerly (run_eagerly=True in `compile`)."
         )
 
+    def __index__(self) -> NoReturn:
+        raise TypeError(
+            f"{user_line()} needs {self!r} as a Python int, but it has no value while its function is traced. "
+            "Pass a Python int, or if it counts a loop's turns, write the loop with `while_loop`."
+        )
+
     def __repr__(self) -> str:
         return f"<traced Tensor shape={self.shape} dtype={self.dtype.name}>"
 

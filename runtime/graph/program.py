@@ -43,7 +43,7 @@ class Segment:
     def __init__(self, graph: Graph, device: Device) -> None:
         self.graph, self.device = graph, device
         self.inputs, self.outputs = graph.inputs, graph.outputs
-        self._variables = {node.attributes["variable"] for node in graph.nodes if node.primitive in (READ, ASSIGN)}
+        self._variables = {n.attributes["variable"]: None for n in graph.nodes if n.primitive in (READ, ASSIGN)}
         self._written = written_by(graph)
         self._compiled: dict[tuple[bool, tuple[Variable, ...]], CompiledGraph] = {}
         self._configuration = configuration()
@@ -69,7 +69,7 @@ class Segment:
         ends_step = ends_step and all(variable.placement is self.device for variable in pending)
         if ends_step:
             raise_failed_checks(unless_on=[self.device])
-        held = tuple(variable for variable in pending if ends_step or variable in self._variables)
+        held = tuple(pending if ends_step else (variable for variable in self._variables if variable in pending))
         compiled = self.compiled(held, commits=ends_step or not self._variables)
         results = compiled([*map(as_eager, inputs), *(pending[variable] for variable in held)])
         if ends_step:
