@@ -182,14 +182,16 @@ def whole_step() -> Iterator[None]:
 
     Reads inside see the pending values. A traced function is such a step already.
     """
-    if state.graph or state.pending is not None:
+    if state.graph:
         yield
         return
-    writes: dict[Variable, EagerTensor] = {}
-    state.pending = writes
+    outer = state.pending  # an inner step's writes join the outer one's only if it succeeds
+    writes = state.pending = dict(outer or {})
     try:
         yield
     finally:
-        state.pending = None
-    if writes:
+        state.pending = outer
+    if outer is not None:
+        outer.update(writes)
+    elif writes:
         commit(writes)

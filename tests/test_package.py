@@ -81,7 +81,9 @@ def test_the_demo_reaches_97_percent(tmp_path):
     assert (tmp_path / "out/digits.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/runtime.md", "docs/compiler.md", "docs/kernels.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/runtime.md", "docs/functions.md", "docs/compiler.md", "docs/kernels.md"]
+)
 def test_the_samples_in_the_docs_run(page, tmp_path):
     samples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert samples and python("-c", "\n".join(samples), cwd=tmp_path)

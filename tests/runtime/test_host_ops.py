@@ -103,6 +103,15 @@ def test_an_enclosing_eager_step_holds_back_a_split_graph():
     assert step.state() == (0, 0)
 
 
+def test_a_failed_call_leaves_nothing_in_the_step_that_catches_its_error():
+    step = Step()
+    with whole_step():
+        with pytest.raises(InvalidArgumentError, match="index 7"):
+            step(0, 0, 7)
+        assert step(0, 0, 0) == 3
+    assert step.state() == (1, 3)
+
+
 def test_a_graph_that_ends_on_the_host_commits_after_it(device):
     v = kf.Variable(0)
 
