@@ -1,5 +1,6 @@
 """Each program is written once with kernelflow's control flow, and held to the same one in Python's."""
 
+import functools
 import types
 
 import numpy as np
@@ -95,7 +96,7 @@ HOW = {
     "values": lambda f, w: kf.function(lambda x: [f(x)]),
     "eager": lambda f, w: lambda x: derivatives(f, x, w),
     "tape_inside": lambda f, w: kf.function(lambda x: derivatives(f, x, w)),
-    "tape_outside": lambda f, w: lambda x, traced=kf.function(f): derivatives(traced, x, w),
+    "tape_outside": lambda f, w: functools.partial(derivatives, kf.function(f), w=w),
 }
 
 

@@ -1,6 +1,7 @@
 """Ops that the host runs between a graph's segments, and the step that commits whole around them."""
 
 import concurrent.futures
+import contextlib
 import inspect
 import sys
 import threading
@@ -242,9 +243,9 @@ def test_a_runtime_error_names_the_line_that_made_its_node(kind, taped):
     def f(x):
         kf.cond(x > 0, lambda: kf.scan(lambda a, b: (failures[kind](a), a)[1], x[None], x), lambda: x[None])
 
-    with pytest.raises((ZeroDivisionError, InvalidArgumentError)) as caught:
-        with kf.GradientTape() if taped else kf.control_dependencies([]):
-            f(kf.constant(1.0))
+    tape = kf.GradientTape() if taped else contextlib.nullcontext()
+    with pytest.raises((ZeroDivisionError, InvalidArgumentError)) as caught, tape:
+        f(kf.constant(1.0))
     text = "\n".join([str(caught.value), *getattr(caught.value, "__notes__", [])])
     assert text.count("called at") == 1 and text.endswith(f"called at {__file__}:{first + kind}")
 
