@@ -5,9 +5,10 @@ BIN := $(abspath $(VENV))/bin
 # Where there is an NVIDIA GPU the demo needs the CUDA extra; elsewhere it installs in seconds without it.
 DEMO_EXTRAS := demo$(if $(wildcard /dev/nvidia[0-9]* /dev/dxg)$(KERNELFLOW_SIMULATE),+cuda13)
 TEST_ENV := $(VENV)/.has-cuda13+demo+test
+PEERS_VENV := $(VENV)-peers
 comma := ,
 
-.PHONY: demo test lint types bench check-assembly check-installs
+.PHONY: demo test lint types bench bench-cpu check-assembly check-installs
 .PRECIOUS: $(VENV)/.has-%
 
 demo: $(VENV)/.has-$(DEMO_EXTRAS)
@@ -29,6 +30,11 @@ types: $(TEST_ENV)
 
 bench: $(VENV)/.has-cuda13+demo+test+bench
 	"$(BIN)/python" bench/gpu_check.py --out out/gpu_check
+
+# TensorFlow and JAX pin packages that the tests use, so they get an environment of their own.
+bench-cpu:
+	$(MAKE) VENV=$(PEERS_VENV) $(PEERS_VENV)/.has-bench+peers
+	"$(abspath $(PEERS_VENV))/bin/python" bench/cpu_steps.py
 
 # Slower checks, outside `make test`.
 check-assembly: $(TEST_ENV)
