@@ -84,6 +84,18 @@ def report_time():
             stages = "".join(f"{second:8.2f}" for second in seconds)
             print(f"{model.__name__:18}{nodes:8,.0f}{launches:10,.0f}{stages}{sum(seconds) / nodes * 1e6:9.0f}")
     kf.config.optimizer.set_experimental_options({"remapping": None})
+    for size in SIZES:
+        nodes, launches, seconds = np.min([keras_step_time(size // 56) for _ in range(3)], 0)
+        print(f"{'keras_adam_step':18}{nodes:8,.0f}{launches:10,.0f}{seconds:25.2f} in all{seconds / nodes * 1e6:9.0f}")
+
+
+def keras_step_time(layers):
+    """From an unbuilt model to a planned step, with a variable for each weight and each moment."""
+    model = keras.Sequential([keras.layers.Dense(64, "relu") for _ in range(layers)])
+    model.compile("adam", "mse")
+    step, batch = kf.function(model.train_step), (kf.TensorSpec([64, 64]),) * 2
+    report, seconds = timed(step.dry_run, batch)
+    return len(step.get_concrete_function(batch).graph.nodes), len(report.launches), seconds
 
 
 def report_growth(name, count, work):
@@ -105,7 +117,7 @@ def report_memory():
 
 
 if __name__ == "__main__":
-    reports = {"time": report_time, "memory": report_memory}
+    reports = {"memory": report_memory, "time": report_time}  # first, or a heap that large graphs left would hide growth
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", choices=reports)
     chosen = parser.parse_args().only

@@ -54,7 +54,7 @@ class Variable(Value):
         graph = state.graph
         with init_scope(), scope(device=self.placement):
             value = initial_value() if callable(initial_value) else initial_value
-            if graph and isinstance(value, Tensor):
+            if graph and isinstance(value, Tensor) and not isinstance(value, EagerTensor):
                 value = graph.evaluate(value)
             first = eager.as_eager(convert(value, None if dtype is None else as_dtype(dtype), "Variable"))
             if first.ticket:

@@ -1,5 +1,6 @@
 """Primitives that move elements and compute nothing. Most are views: they reach the next kernel as strides."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -117,12 +118,12 @@ def _concatenate_shape(*parts: Spec, axis: int) -> Spec:
     return Spec((*shape[:axis], sum(part.shape[axis] for part in parts), *shape[axis + 1 :]), dtype)
 
 
-@_concatenate.gradient
-def _concatenate_gradient(index: int, dy: Tensor, y: Tensor, *parts: Tensor, axis: int) -> Tensor:
-    start = sum(part.shape[axis] for part in parts[:index])
-    ranges = [range(side) for side in y.shape]
-    ranges[axis] = range(start, start + parts[index].shape[axis])
-    return strided_slice(dy, ranges)
+@_concatenate.joint_gradient
+def _concatenate_gradients(
+    wanted: Sequence[int], dys: Sequence[Tensor], ys: Sequence[Tensor], *parts: Tensor, axis: int
+) -> list[Tensor]:
+    edges, whole = [0, *itertools.accumulate(part.shape[axis] for part in parts)], list(map(range, ys[0].shape))
+    return [strided_slice(dys[0], [*whole[:axis], range(*edges[k : k + 2]), *whole[axis + 1 :]]) for k in wanted]
 
 
 def _parts(op: str, values: Sequence[Any]) -> list[Tensor]:
