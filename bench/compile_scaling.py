@@ -117,7 +117,10 @@ def report_memory():
 
 
 if __name__ == "__main__":
-    reports = {"memory": report_memory, "time": report_time}  # first, or a heap that large graphs left would hide growth
+    reports = {
+        "memory": report_memory,
+        "time": report_time,
+    }  # first, or a heap that large graphs left would hide growth
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", choices=reports)
     chosen = parser.parse_args().only

@@ -20,7 +20,7 @@ from .extraction import extract
 from .format.definition import Definer, Plain
 from .graph import Graph
 from .library import library
-from .program import call
+from .program import call_trace
 from .view import GraphView
 
 
@@ -50,7 +50,7 @@ class ConcreteFunction:
                 _match(f"{self._title}: `{name}`", traced, given[name], feeds)
             elif _tensors(traced):
                 raise TypeError(f"{self._title}: `{name}` is missing. It must be {_shown(traced)}.")
-        return refilled(self._result, call(self._graph, [feeds[x] for x in self._graph.inputs]))
+        return refilled(self._result, call_trace(self._graph, [feeds[x] for x in self._graph.inputs]))
 
     @functools.cached_property
     def graph(self) -> GraphView:

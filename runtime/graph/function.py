@@ -19,9 +19,10 @@ from ..convert import convert, dtype_of
 from ..devices import CPU, current_device
 from ..settings import settings
 from ..tensor import Tensor, Value
-from ..variable import Variable, whole_step
+from ..variable import Variable
 from .compiled import CompiledGraph
-from .graph import Graph, GraphTensor, interpret
+from .graph import Graph, GraphTensor
+from .program import call_trace
 from .signature import Arguments, TensorSpec, checked_signature, conform
 
 if TYPE_CHECKING:
@@ -53,11 +54,7 @@ class Trace:
         return whole.compiled() if whole else None
 
     def __call__(self, inputs: list[Tensor]) -> Any:
-        if state.tapes or state.graph:  # which have to see each variable read, and each captured tensor
-            with whole_step():
-                outputs = iter(interpret(self.graph.nodes, dict(zip(self.graph.inputs, inputs)), self.graph.outputs))
-        else:
-            outputs = iter(self.graph.program(inputs))
+        outputs = iter(call_trace(self.graph, inputs))
         leaves = [next(outputs) if isinstance(leaf, Tensor) else leaf for leaf in self._result_leaves]
         return nest.pack_sequence_as(self.result, leaves)
 

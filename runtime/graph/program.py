@@ -27,6 +27,14 @@ def call(graph: Graph, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
     return graph.program(inputs)
 
 
+def call_trace(graph: Graph, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Run a function's graph, which may use variables and captured tensors. Tapes and traces have to see each use."""
+    if not (state.tapes or state.graph):
+        return graph.program(inputs)
+    with whole_step():
+        return interpret(graph.nodes, dict(zip(graph.inputs, inputs)), graph.outputs)
+
+
 def pull_back(graph: Graph, inputs: Sequence[Tensor], wanted: Sequence[int], dys: Gradients) -> Gradients:
     """The gradients of a closed graph's wanted inputs, for which it is run again, without its effects."""
     targets = [y for y, dy in zip(graph.outputs, dys) if dy is not None]

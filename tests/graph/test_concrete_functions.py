@@ -75,6 +75,15 @@ def test_it_follows_its_variables_and_works_under_tapes_and_in_functions():
     assert gradient(x).numpy().tolist() == kf.function(gradient)(x).numpy().tolist() == [[6, 20], [3, 4]]
 
 
+def test_a_tape_sees_the_tensors_that_it_has_captured():
+    captured = kf.constant([1.0, 1.0])
+    concrete = concrete_of(lambda x: x * captured, PAIR)
+    with kf.GradientTape() as tape:
+        tape.watch(captured)
+        y = concrete([3, 4])
+    assert tape.gradient(y, captured).numpy().tolist() == [3, 4]
+
+
 def test_the_definition_is_plain_data_and_the_listing_names_lines():
     weight = kf.Variable([1.0, 1.0], name="weight")
     concrete = concrete_of(lambda x: kf.reduce_sum(x * weight) - np.inf, PAIR)

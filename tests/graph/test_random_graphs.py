@@ -55,9 +55,10 @@ def test_with_sums_only_rounding_changes_on_the_cpu(seed):
 
 @pytest.mark.parametrize("seed", range(MORE))
 def test_without_sums_no_bit_changes_on_the_gpu(seed, gpu):
-    compare(seed, steps=5, sums=False)
+    compare(seed, steps=3 + seed % 4, sums=False)
 
 
-@pytest.mark.parametrize("seed", range(MORE))
+# Each new kernel is compiled, so these are short: a product, two convolutions and a reduction, each of them fused.
+@pytest.mark.parametrize("seed", [16, 17, 32, *range(100, 97 + 3 * MORE)])
 def test_with_sums_only_rounding_changes_on_the_gpu(seed, gpu):
-    compare(seed, steps=3, sums=True, has_tf32=True)
+    compare(seed, steps=2 if seed < 100 else 4, sums=True, has_tf32=True)
