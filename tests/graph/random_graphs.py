@@ -18,7 +18,7 @@ class Program:
     def __init__(self, seed, steps, sums, dtype):
         self.seed, self.steps, self.sums, self.dtype = seed, steps, sums, dtype
         rng = np.random.default_rng([seed, 0])
-        shape = tuple(int(side) for side in rng.choice(SIDES[1:], 4 if sums else rng.integers(1, 4)))
+        shape = tuple(int(side) for side in rng.choice(SIDES[1:], 4 if sums else rng.integers(2, 5)))
         self.inputs = [kf.constant(self._data(rng, shape)) for _ in range(2)]
         self._first_values = [self._data(rng, shape[-1:])]
         self.variables = [kf.Variable(self._first_values[0])]
@@ -37,7 +37,7 @@ class Program:
         """Values, and gradients for the inputs and the variables. It also writes to its first variable."""
         self.rng, self._weights_used = np.random.default_rng([self.seed, 1]), 1
         self.dtypes = {self.dtype}
-        moves = _SUMS * 3 + _EXACT if self.sums else _EXACT + _ROUGH
+        moves = _SUMS * 3 + _EXACT if self.sums else [*_EXACT, *_ROUGH, _neutral, _cast, _view]
         with kf.GradientTape() as tape:
             tape.watch(inputs)
             self.values = [*inputs, self.variables[0].read_value()]
@@ -49,6 +49,7 @@ class Program:
         seeds = [kf.constant(self._data(self.rng, y.shape)) for y in outputs]
         gradients = tape.gradient(outputs, [*inputs, *self.variables], seeds, unconnected_gradients="zero")
         self.variables[0].assign(self.variables[0] * self.choose([1, 0.5]))
+        outputs += [] if self.sums else self.values[3::2]  # so that later ops do not hide a wrong bit
         return [*outputs, self.variables[0].read_value()], gradients
 
     def _make(self, move, x, start):

@@ -45,7 +45,7 @@ def compare(seed, steps, sums, has_tf32=False):
 
 @pytest.mark.parametrize("seed", range(15 * MORE))
 def test_without_sums_no_bit_changes_on_the_cpu(seed):
-    compare(seed, steps=10, sums=False)
+    compare(seed, steps=16, sums=False)
 
 
 @pytest.mark.parametrize("seed", range(15 * MORE))
