@@ -8,6 +8,7 @@ from .frontend.tf import arrays as _arrays
 from .frontend.tf import config, debugging, math, nn, random
 from .frontend.tf.arrays import *
 from .frontend.tf.control_flow import cond, control_dependencies, scan, while_loop
+from .frontend.tf.function_files import export_function, import_function
 from .frontend.tf.gradients import custom_gradient, recompute_grad
 from .frontend.tf.host import numpy_function, print, py_function
 from .frontend.tf.math import (
@@ -55,7 +56,6 @@ from .runtime.context import executing_eagerly, init_scope
 from .runtime.devices import async_wait, device
 from .runtime.dtypes import DTYPES as _DTYPES
 from .runtime.dtypes import DType, as_dtype
-from .runtime.graph.exporting import export_function, import_function
 from .runtime.graph.function import function
 from .runtime.graph.passes.registry import register_graph_pass
 from .runtime.graph.signature import TensorSpec

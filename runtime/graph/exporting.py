@@ -1,4 +1,4 @@
-"""`export_function` and `import_function`."""
+"""Between a concrete function and its file."""
 
 import itertools
 import os
@@ -24,8 +24,7 @@ from .format.structure import read_structure, write_structure
 from .graph import ASSIGN, READ, Graph, GraphTensor, Node, needed_nodes
 
 
-def export_function(concrete: ConcreteFunction, path: str | os.PathLike[str]) -> None:
-    """Write it to one file, with its variables frozen at their present values. A failure leaves the old file whole."""
+def write_function(concrete: ConcreteFunction, path: str | os.PathLike[str]) -> None:
     if not isinstance(concrete, ConcreteFunction):
         raise TypeError(
             f"export_function: expected a concrete function, but got {type(concrete).__name__}. "
@@ -83,8 +82,7 @@ def _require_exportable(node: Node) -> None:
     raise InvalidArgumentError(f"export_function: the function cannot be stored: {cause}, at {node.line}. {remedy}")
 
 
-def import_function(path: str | os.PathLike[str]) -> ConcreteFunction:
-    """Read what `export_function` wrote, onto the current device. No code in the file is ever run."""
+def read_function(path: str | os.PathLike[str]) -> ConcreteFunction:
     try:
         document, arrays = container.read_file(Path(path))
         constants = {name: EagerTensor.from_array(array, current_device()) for name, array in arrays.items()}
