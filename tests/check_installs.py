@@ -37,7 +37,7 @@ def main(work):
     run("git", "clone", "--quiet", ROOT, "clone", cwd=work)
     run(sys.executable, "-m", "venv", "builder", cwd=work)
     run(work / "builder/bin/pip", "wheel", "--quiet", "--no-deps", "./clone", cwd=work)
-    sources = {"wheel": next(work.glob("*.whl")).as_uri(), "git": f"git+{ROOT.as_uri()}"}
+    sources = {"wheel": next(work.glob("*.whl")).as_uri(), "git": f"git+file://localhost{ROOT}"}
     for (source, url), extra in itertools.product(sources.items(), ["", "[cuda13]"]):
         print(f"{source}{extra}: ", end="", flush=True)
         programs = work / source / "bin"
