@@ -3,10 +3,11 @@
     python bench/compile_scaling.py [--only time|memory]
 
 Times are processor seconds of tracing and planning, the best of three. Kernels are not compiled: a graph has few
-distinct ones, however large it is.
+distinct ones, however large it is. The count of function calls shows the growth without a clock's noise.
 """
 
 import argparse
+import cProfile
 import gc
 import resource
 import time
@@ -74,21 +75,6 @@ def stage_times(model, count):
     return len(graph.nodes), len(lowered.executable.launches), tracing, simplifying, fusing, lowering
 
 
-def report_time():
-    kf.config.optimizer.set_experimental_options({"remapping": False})  # fusion is timed on its own
-    print(f"{'graph':18}{'nodes':>8}{'launches':>10}{'trace':>8}{'passes':>8}{'fusion':>8}{'lower':>8}{'us/node':>9}")
-    for model in (elementwise_chain, layer_chain, summed_branches, joined_branches):
-        nodes_each = len(traced_with_gradient(model, 100).nodes) / 100
-        for size in SIZES:
-            nodes, launches, *seconds = np.min([stage_times(model, round(size / nodes_each)) for _ in range(3)], 0)
-            stages = "".join(f"{second:8.2f}" for second in seconds)
-            print(f"{model.__name__:18}{nodes:8,.0f}{launches:10,.0f}{stages}{sum(seconds) / nodes * 1e6:9.0f}")
-    kf.config.optimizer.set_experimental_options({"remapping": None})
-    for size in SIZES:
-        nodes, launches, seconds = np.min([keras_step_time(size // 56) for _ in range(3)], 0)
-        print(f"{'keras_adam_step':18}{nodes:8,.0f}{launches:10,.0f}{seconds:25.2f} in all{seconds / nodes * 1e6:9.0f}")
-
-
 def keras_step_time(layers):
     """From an unbuilt model to a planned step, with a variable for each weight and each moment."""
     model = keras.Sequential([keras.layers.Dense(64, "relu") for _ in range(layers)])
@@ -96,6 +82,27 @@ def keras_step_time(layers):
     step, batch = kf.function(model.train_step), (kf.TensorSpec([64, 64]),) * 2
     report, seconds = timed(step.dry_run, batch)
     return len(step.get_concrete_function(batch).graph.nodes), len(report.launches), seconds
+
+
+def report_row(name, measure, *args):
+    nodes, launches, *seconds = np.min([measure(*args) for _ in range(3)], 0)
+    with cProfile.Profile() as profile:
+        measure(*args)
+    calls = sum(entry.callcount for entry in profile.getstats())
+    stages = "".join(f"{second:8.2f}" for second in seconds)
+    print(f"{name:18}{nodes:8,.0f}{launches:10,.0f}{stages:>32}{sum(seconds) / nodes * 1e6:9.0f}{calls / nodes:12.0f}")
+
+
+def report_time():
+    print("graph                nodes  launches   trace  passes  fusion   lower  us/node  calls/node")
+    kf.config.optimizer.set_experimental_options({"remapping": False})  # fusion is timed on its own
+    for model in (elementwise_chain, layer_chain, summed_branches, joined_branches):
+        nodes_each = len(traced_with_gradient(model, 100).nodes) / 100
+        for size in SIZES:
+            report_row(model.__name__, stage_times, model, round(size / nodes_each))
+    kf.config.optimizer.set_experimental_options({"remapping": None})
+    for size in SIZES:
+        report_row("keras_step (all)", keras_step_time, size // 56)
 
 
 def report_growth(name, count, work):
