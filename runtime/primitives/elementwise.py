@@ -44,8 +44,7 @@ def _gradient(index: int, dy: Tensor, y: Tensor, *inputs: Tensor, formula: Formu
     return rule and sum_to_shape(rule(dy, y, *operands), inputs[index].shape)
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, (int, float, np.number, np.bool_))
+_NUMBERS = float, int, np.number, np.bool_
 
 
 @functools.lru_cache(maxsize=1024)
@@ -62,26 +61,30 @@ def _formula(op: str, dtype: DType, *operands: Any) -> Formula:
 
 def _apply(op: str, dtype: DType, values: Sequence[Any], dtypes: Sequence[DType]) -> Tensor:
     """Numbers become constants of the formula, which need no upload."""
-    inputs, operands = [], list[Any]()
+    inputs: list[Tensor] = []
+    operands: list[Any] = []
     for value, wanted in zip(values, dtypes):
-        is_ready = isinstance(value, Tensor) and value.dtype is wanted
-        if not is_ready and _is_number(value):
+        if isinstance(value, _NUMBERS):
             operands.append((value, wanted, repr(value)))
         else:
             operands.append(wanted)
-            inputs.append(value if is_ready else convert(value, wanted, op))
+            inputs.append(convert(value, wanted, op))
     return ELEMENTWISE.apply(*inputs, formula=_formula(op, dtype, *operands), shape=())[0]
 
 
-def _call(op: str, *values: Any) -> Tensor:
-    first, last, row = values[0], values[-1], ROWS[op]
-    is_plain = isinstance(first, Tensor) and (
-        last.dtype is first.dtype if isinstance(last, Tensor) else _is_number(last)
-    )
-    dtype = first.dtype if is_plain else common_dtype(op, *values)
-    if dtype.kind not in row.kinds:
-        require_kind(op, dtype, row.kinds)
-    return _apply(op, DTYPES["bool"] if row.gives_bool else dtype, values, (dtype, dtype))
+def _call(op: str, x: Any, *others: Any) -> Tensor:
+    """A tensor with its like, or with a Python number, needs no conversion: most eager ops take this short way."""
+    row, y = ROWS[op], others[0] if others else x
+    if isinstance(x, Tensor) and (dtype := x.dtype).kind in row.kinds:
+        result = DTYPES["bool"] if row.gives_bool else dtype
+        if isinstance(y, Tensor) and y.dtype is dtype:
+            formula = _formula(op, result, dtype, dtype) if others else _formula(op, result, dtype)
+            return ELEMENTWISE.apply(x, *others, formula=formula, shape=())[0]
+        if type(y) in (float, int):
+            return ELEMENTWISE.apply(x, formula=_formula(op, result, dtype, (y, dtype, repr(y))), shape=())[0]
+    dtype = common_dtype(op, x, *others)
+    require_kind(op, dtype, row.kinds)
+    return _apply(op, DTYPES["bool"] if row.gives_bool else dtype, (x, *others), (dtype, dtype))
 
 
 def _op(name: str) -> Callable[..., Tensor]:
@@ -104,7 +107,7 @@ def divide(x: Any, y: Any) -> Tensor:
     if (dtype := common_dtype("divide", x, y)).is_integer:
         wide = "float64" if dtype.size > 2 else "float32"
         x, y = (
-            value if _is_number(value) and isinstance(other, Value) else cast(value, wide)
+            value if isinstance(value, _NUMBERS) and isinstance(other, Value) else cast(value, wide)
             for value, other in [(x, y), (y, x)]
         )
     return _call("divide", x, y)
@@ -144,7 +147,7 @@ def iota(length: int, dtype: Any) -> Tensor:
 
 def _power_by_base(dy: Tensor, y: Tensor, base: Tensor, exponent: Any) -> Tensor:
     # x^0 has slope 0 even at x = 0, where the usual rule gives 0 * inf.
-    if _is_number(exponent):
+    if isinstance(exponent, _NUMBERS):
         return dy * exponent * (base if exponent == 2 else base ** (exponent - 1 if exponent else 0))
     return dy * exponent * base ** where(exponent == 0, 0, exponent - 1)
 
