@@ -97,6 +97,11 @@ def _tap(axes: Axes, p: Value, q: Value, y: Value, x: Value) -> Value:
     return ((y - down.origin(p)) * across.size + x - across.origin(q)).to("int32")
 
 
+def _won(at: _Place, taps: Array, axes: Axes, position: Sequence[Value], pixel: Sequence[Value]) -> Value:
+    """In which channels this pixel was the largest of the window at this position."""
+    return at.load(taps, *position).to("int32").equals(_tap(axes, *position, *pixel))
+
+
 def _covered(axes: Axes, p: Value, q: Value, dtype: str) -> Value:
     (top, bottom), (left, right) = _Axis(*axes[0]).pixels_under(p), _Axis(*axes[1]).pixels_under(q)
     return ((bottom - top) * (right - left)).to(dtype)
@@ -121,9 +126,7 @@ def _blend(k: Kernel, *, x: Array, taps: Sequence[Array], out: Array, axes: Axes
         total, position = Cell(k.constant(0, wide, processor().lanes())), at.pixel[1:]
         for pixel in at.sources(k):
             values = at.load(x, *pixel)
-            if taps:
-                values = at.load(taps[0], *position).to("int32").equals(_tap(axes, *position, *pixel)).where(values, 0)
-            total.value += values
+            total.value += _won(at, taps[0], axes, position, pixel).where(values, 0) if taps else values
         at.store(out, total.value if taps else total.value / _covered(axes, *position, wide))
 
 
@@ -134,6 +137,7 @@ def _spread(k: Kernel, *, x: Array, taps: Sequence[Array], out: Array, axes: Axe
         for position in at.sources(k):
             values = at.load(x, *position)
             if taps:
-                values = at.load(taps[0], *position).to("int32").equals(_tap(axes, *position, *pixel)).where(values, 0)
-            total.value += values if taps else values * (1 / _covered(axes, *position, wide))
+                total.value += _won(at, taps[0], axes, position, pixel).where(values, 0)
+            else:
+                total.value += values * (1 / _covered(axes, *position, wide))
         at.store(out, total.value)

@@ -30,6 +30,7 @@ def _install():
     global _cuda
     _cuda = cuda_stand_in.install()
     sys.path.append(str(BENCH))
+    os.environ.pop("PYTEST_XDIST_WORKER", None)  # under which pytest-benchmark would record nothing
 
 
 def _run(name):

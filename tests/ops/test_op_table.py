@@ -146,7 +146,7 @@ def test_every_primitive_and_row_has_a_case(monkeypatch):
         case.op(*tensors(sample, case.dtypes[0]))
         if case.smooth is not None:
             gradients(lambda inputs, case=case: weighted(case, inputs), tensors(sample, "float64"))
-    kf.random.uniform([2])  # has no reference but its CPU twin, so it is tested with the kernels
+    kf.random.uniform([2])  # takes no input, so it is tested with the kernels
 
     modules = [module for name, module in sys.modules.items() if name.startswith(primitives.__name__)]
     defined = {value.name for module in modules for value in vars(module).values() if isinstance(value, Primitive)}
