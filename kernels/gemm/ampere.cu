@@ -80,8 +80,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     }
   }
 
-  UNROLL for (int i = 0; i < WARP_M / 8; i++)
-    out.store_row<WARP_N / 8>(
-        tile.slab, tile.row + warp_row + 8 * i + lane / 4, tile.column + warp_column + lane % 4 * 2,
-        [&](int j) { return Vector<float, 2>{{d[i / 2][j][i % 2 * 2], d[i / 2][j][i % 2 * 2 + 1]}}; });
+  out.store_pairs<WARP_M / 8, WARP_N / 8>(
+      tile.slab, tile.row + warp_row + lane / 4, tile.column + warp_column + lane % 4 * 2,
+      [&](int i, int j) { return Vector<float, 2>{{d[i / 2][j][i % 2 * 2], d[i / 2][j][i % 2 * 2 + 1]}}; });
 }

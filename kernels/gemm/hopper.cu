@@ -75,8 +75,7 @@ extern "C" __global__ void __launch_bounds__(32 * CONSUMER_WARPS + 32)
     pin(d);
     if (lane == 0) empty[previous].arrive();
 
-    UNROLL for (int half = 0; half < 2; half++)
-      out.store_row<TILE_N / 8>(tile.slab, tile.row + 16 * warp + 8 * half + lane / 4, tile.column + lane % 4 * 2,
-                                [&](int j) { return Vector<float, 2>{{d[4 * j + 2 * half], d[4 * j + 2 * half + 1]}}; });
+    out.store_pairs<2, TILE_N / 8>(tile.slab, tile.row + 16 * warp + lane / 4, tile.column + lane % 4 * 2,
+                                   [&](int i, int j) { return Vector<float, 2>{{d[4 * j + 2 * i], d[4 * j + 2 * i + 1]}}; });
   }
 }

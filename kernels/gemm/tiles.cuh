@@ -33,8 +33,10 @@ struct Output {
     formula.evaluate({{slab, row, column}, (Index(slab) * rows + row) * columns + column, lanes}, sums);
   }
 
-  // In the tensor cores' layout, where pair(j) belongs 8j columns to the right of `column`.
-  template <int Pairs, typename Pair> DEVICE void store_row(u32 slab, u32 row, u32 column, Pair pair) const {
-    UNROLL for (int j = 0; j < Pairs; j++) store(slab, row, column + 8 * j, pair(j));
+  // In the tensor cores' layout, where pair(i, j) belongs 8i rows below `row` and 8j columns right of `column`.
+  // It goes column by column: row by row, the compiler keeps a whole row of biases in registers, and spills.
+  template <int Down, int Across, typename Pair> DEVICE void store_pairs(u32 slab, u32 row, u32 column, Pair pair) const {
+    UNROLL for (int j = 0; j < Across; j++)
+      UNROLL for (int i = 0; i < Down; i++) store(slab, row + 8 * i, column + 8 * j, pair(i, j));
   }
 };
