@@ -9,10 +9,7 @@ from ..elementwise import Formula
 from ..operand import Operand, Shape
 from ..plan import Plan
 from . import cpu, gpu
-from .gpu import row_groups
 from .parts import Reduction
-
-__all__ = ["reduce", "reduce_formula", "row_groups"]
 
 
 def _arrangement(shape: Shape, axes: Sequence[int]) -> tuple[Shape, Shape]:

@@ -28,8 +28,8 @@ def _rows(plan: Plan, x: Operand) -> tuple[Operand, int, int]:
 
 def softmax(plan: Plan, x: Operand, *, out: Operand, log: bool) -> None:
     x, tasks, per_task = _rows(plan, x)
-    arguments = {"x": x, "y": write(_rows(plan, out)[0]), "per_task": per_task}
-    plan.launch_on_host(_softmax, tasks, log, scratch_bytes=8 * x.shape[1] + 128, flops=0, **arguments)
+    y = write(elementwise.reshape(plan, out, x.shape))
+    plan.launch_on_host(_softmax, tasks, log, scratch_bytes=8 * x.shape[1] + 128, x=x, y=y, per_task=per_task)
 
 
 def cross_entropy(plan: Plan, logits: Operand, labels: Operand, *, out: tuple[Operand, ...]) -> None:
