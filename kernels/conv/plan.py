@@ -72,8 +72,7 @@ def _images(plan: Plan, x: Operand) -> Operand:
         raise ValueError(
             f"A convolution on a GPU takes up to {LONGEST_SIDE} pixels, but got {x.shape}. Split the batch."
         )
-    x = _pad(plan, x, 3, round_up(x.shape[3], ALIGNMENT // x.itemsize))
-    return x if x.is_contiguous and x.is_aligned() else elementwise.duplicate(plan, x)
+    return elementwise.aligned(plan, _pad(plan, x, 3, round_up(x.shape[3], ALIGNMENT // x.itemsize)))
 
 
 def _pad(plan: Plan, operand: Operand, axis: int, length: int) -> Operand:

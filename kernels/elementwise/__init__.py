@@ -2,6 +2,6 @@
 
 from .epilogue import Epilogue
 from .formula import Formula, Step
-from .plan import contiguous, copy, duplicate, evaluate, fill, reshape
+from .plan import aligned, contiguous, copy, duplicate, evaluate, fill, reshape
 
-__all__ = ["Epilogue", "Formula", "Step", "contiguous", "copy", "duplicate", "evaluate", "fill", "reshape"]
+__all__ = ["Epilogue", "Formula", "Step", "aligned", "contiguous", "copy", "duplicate", "evaluate", "fill", "reshape"]

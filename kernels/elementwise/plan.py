@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ..launch import index_fields, read
-from ..operand import Operand, Shape, ceil_div
+from ..operand import ALIGNMENT, Operand, Shape, ceil_div
 from ..plan import Plan, with_twin
 from ..programs import CudaProgram
 from . import cpu
@@ -47,6 +47,12 @@ def duplicate(plan: Plan, source: Operand, dtype: str | None = None) -> Operand:
 def contiguous(plan: Plan, source: Operand, dtype: str | None = None) -> Operand:
     """The operand itself if it is contiguous and has this dtype, or else a copy that is."""
     return source if source.is_contiguous and dtype in (None, source.dtype) else duplicate(plan, source, dtype)
+
+
+def aligned(plan: Plan, source: Operand) -> Operand:
+    """The operand itself if it is contiguous from a 16-byte boundary, or else a copy that is."""
+    is_aligned = source.is_contiguous and source.offset * source.itemsize % ALIGNMENT == 0
+    return source if is_aligned else duplicate(plan, source)
 
 
 def reshape(plan: Plan, source: Operand, shape: Shape) -> Operand:

@@ -26,16 +26,15 @@ def max_pool(plan: Plan, x: Operand, *, out: tuple[Operand, ...], window: Window
 
 @with_twin(cpu.blend)
 def blend(plan: Plan, x: Operand, taps: Operand | None = None, *, out: Operand, window: Window) -> None:
-    _launch(plan, "blend", x, read(taps), out, window)
+    _launch(plan, "blend", x, read(taps and elementwise.aligned(plan, taps)), out, window)
 
 
 @with_twin(cpu.spread)
 def spread(plan: Plan, dy: Operand, taps: Operand | None = None, *, out: Operand, window: Window) -> None:
-    _launch(plan, "spread", dy, read(taps), out, window)
+    _launch(plan, "spread", dy, read(taps and elementwise.aligned(plan, taps)), out, window)
 
 
 def _launch(plan: Plan, kernel: str, x: Operand, taps: Field, out: Operand, window: Window) -> None:
-    """`taps` is as max_pool wrote it: contiguous and aligned."""
     x = elementwise.contiguous(plan, x)
     lanes = ALIGNMENT // x.itemsize
     width = lanes if x.shape[3] % lanes == 0 and x.is_aligned() else 1

@@ -5,7 +5,7 @@ import numpy as np
 from .. import elementwise
 from ..dtypes import ELEMENTS
 from ..launch import Field, Pointer, write
-from ..operand import ALIGNMENT, Operand
+from ..operand import Operand
 from ..plan import Plan, with_twin
 from ..programs import configured
 from ..reduce import row_groups
@@ -24,8 +24,7 @@ def cross_entropy(plan: Plan, logits: Operand, labels: Operand, *, out: tuple[Op
 
 
 def _launch(plan: Plan, kernel: str, x: Operand, log: bool, *pointers: Field) -> None:
-    if not x.is_contiguous or x.offset * x.itemsize % ALIGNMENT:
-        x = elementwise.duplicate(plan, x)
+    x = elementwise.aligned(plan, x)
     length = x.shape[-1]
     blocks, threads, log_group = row_groups(x.size // length, length, x.itemsize)
     program = configured("softmax/softmax.cu", kernel, T=ELEMENTS[x.dtype].cuda, LOG=log)

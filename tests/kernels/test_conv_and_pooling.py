@@ -4,6 +4,8 @@ from kernel_support import as_if_small, gpu_launches
 from numerics import assert_close, assert_exact, convolve, host, misaligned, normal, small_whole, windows
 
 import kernelflow as kf
+from kernelflow.kernels.window import Window
+from kernelflow.runtime.primitives.primitive import PRIMITIVES
 
 
 def random_geometries(count):
@@ -98,3 +100,17 @@ def test_max_pooling_keeps_nan_and_takes_large_windows(device):
     assert_exact(
         kf.nn.max_pool2d(kf.constant(x, "float32"), 20, 20, "VALID"), x.reshape(1, 1, 20, 2, 20, 2).max((2, 4))
     )
+
+
+@pytest.mark.parametrize("layout", ["broadcast", "misaligned"])
+def test_taps_may_be_any_view(device, layout):
+    """A function file can feed these kernels taps that max_pool did not write."""
+    x, pooled = small_whole(1, 4, 4, 8), (1, 2, 2, 8)
+    last_tap = kf.constant(3, "uint8")
+    taps = kf.broadcast_to(last_tap, pooled) if layout == "broadcast" else misaligned(np.full(pooled, 3), "uint8")
+    window = Window((4, 4), (2, 2), (2, 2), (1, 1), (0, 0), (2, 2))
+    picked = PRIMITIVES["blend"](kf.constant(x, "float32"), taps, window=window)
+    assert_exact(picked, x[:, 1::2, 1::2])
+    expected = np.zeros_like(x)
+    expected[:, 1::2, 1::2] = x[:, 1::2, 1::2]
+    assert_exact(PRIMITIVES["spread"](picked, taps, window=window), expected)

@@ -213,8 +213,7 @@ def _pool(
     if taps is None:
         return PRIMITIVES[primitive].apply(x, window=window)
     require(taps, "taps", pooled, tap_dtype(window))
-    # Kernels expect taps to be laid out as max pooling wrote them, but a file may pass a view. So they get a copy.
-    return PRIMITIVES[primitive].apply(x, p.concatenate([taps], 0), window=window)
+    return PRIMITIVES[primitive].apply(x, taps, window=window)
 
 
 BUILDERS |= {
